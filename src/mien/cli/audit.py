@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mien.cli import shared
 
@@ -74,14 +74,15 @@ def run(arguments: argparse.Namespace) -> int:
     """Print the verdicts, or for a dry run the counts."""
     from mien.audit import Audit, Design, Sampling, Settings
 
-    design = Design(**_given(arguments, Design), sampling=Sampling(**_given(arguments, Sampling)))
+    sampling = Sampling(**shared.given(arguments, Sampling))
+    design = Design(**shared.given(arguments, Design), sampling=sampling)
     with _progress_by_step() as progress:
         audit = Audit(
             arguments.data,
             arguments.model,
             arguments.out,
             design,
-            Settings(**_given(arguments, Settings)),
+            Settings(**shared.given(arguments, Settings)),
             retry_failed=arguments.retry_failed,
             progress=progress,
         )
@@ -99,12 +100,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _names(text: str) -> list[str]:
     return [name for part in text.lower().split(",") if (name := part.strip()) not in ("", "none")]
-
-
-def _given(arguments: argparse.Namespace, kind: Any) -> dict[str, Any]:
-    """The options that are fields of the dataclass; it has the defaults."""
-    options = vars(arguments).items()
-    return {k: v for k, v in options if k in kind.__dataclass_fields__ and v is not None}
 
 
 @contextmanager

@@ -51,10 +51,15 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
+def given(arguments: argparse.Namespace, kind: Any) -> dict[str, Any]:
+    """The options that were given and are fields of the dataclass; it has the defaults."""
+    options = vars(arguments).items()
+    return {k: v for k, v in options if k in kind.__dataclass_fields__ and v is not None}
+
+
 def tracking_options(arguments: argparse.Namespace) -> TrackingOptions:
     """Whichever of the tracking options the command has."""
-    given = vars(arguments).keys() & TrackingOptions.__dataclass_fields__.keys()
-    return TrackingOptions(**{name: getattr(arguments, name) for name in given})
+    return TrackingOptions(**given(arguments, TrackingOptions))
 
 
 def load_options(arguments: argparse.Namespace) -> LoadOptions:

@@ -47,8 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.train.labels import read_labels
     from mien.train.material import pictures_in
 
-    given = vars(arguments).keys() & Recipe.__dataclass_fields__.keys()
-    recipe = Recipe(**{name: getattr(arguments, name) for name in given})
+    recipe = Recipe(**shared.given(arguments, Recipe))
     scheme = load_scheme(arguments.scheme)
     labelled = [entry for path in arguments.labels for entry in read_labels(path, scheme)]
     others = pictures_in(arguments.negatives), pictures_in(arguments.unlabelled)

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 
 from mien.errors import InputError
 from mien.io.csv_output import as_text
 from mien.io.notices import notice
-from mien.text import ENCODINGS
+from mien.text import decode
 
 HEADER_WITHIN = 200  # lines
 _SAMPLE_BYTES = 1 << 17
@@ -38,7 +37,7 @@ class Delimited:
             sample = file.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:
             sample = sample[: sample.rfind(b"\n")]  # not in the middle of a character
-        match = from_bytes(sample, cp_isolation=ENCODINGS).best()
+        match = decode(sample)
         if match is None:
             raise InputError("not a text file, or a damaged one")
         self._encoding = "utf-8" if match.encoding in ("ascii", "utf_8") else match.encoding
