@@ -93,8 +93,8 @@ def test_nothing_is_unpickled():
 
 def test_bundled_weights_stay_small():
     def megabytes(species):
-        files = (SOURCE / "tracking/weights" / species).iterdir()
+        files = (SOURCE / "tracking/weights" / species).rglob("*.*")
         return sum(path.stat().st_size for path in files) / 1e6
 
-    assert 1 < megabytes("dog") <= 25
+    assert 1 < megabytes("dog") <= 40
     assert megabytes("human") <= 5

@@ -14,7 +14,7 @@ from mien.tracking.fusion import fuse
 from mien.tracking.lids import lid_movement
 from mien.tracking.models import load_model
 from mien.tracking.options import TrackingOptions
-from mien.tracking.tracker import track
+from mien.tracking.tracker import find_faces, track
 from mien.tracking.warping import close_eyes, draw_lids
 from mien.tracks import Status
 
@@ -116,7 +116,18 @@ def test_a_picture_has_one_frame_and_no_face_is_no_error(tmp_path):
     assert empty["position"].isnull().all()
 
 
-@pytest.mark.parametrize("part", ["landmarker", "describe"])
+def test_the_accurate_model_takes_a_second_opinion_on_pictures_and_video_alike():
+    frame = Frame.from_rgb(FACES["boston"].image)
+    fast, accurate = (load_model(TrackingOptions(model=size)) for size in ("fast", "accurate"))
+    alone = find_faces(frame, replace(accurate, refine=fast.refine))[0].points
+    both = find_faces(frame, accurate)[0].points
+    assert 0.2 < np.abs(both - alone).mean() < 3
+    filmed = tracked([FACES["boston"].image], accurate)["position"].values[0, ..., 0].T
+    np.testing.assert_allclose(filmed, both, atol=1e-3)
+    assert accurate.hash != fast.hash
+
+
+@pytest.mark.parametrize("part", ["landmarker", "refine", "describe"])
 def test_an_internal_error_is_never_taken_for_no_face(part):
     def broken(*arguments):
         raise ZeroDivisionError

@@ -8,6 +8,7 @@ sees passes at full size, which plain smoothing cannot offer.
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from mien.tracking.flow import departures
 from mien.tracking.windows import Points
 
 MEMORY = 0.4  # seconds over which the network's jitter is averaged while flow is sound
@@ -42,11 +43,7 @@ def fuse(time: Points, network: Points, flow: Points, change: Points, iod: Point
 
 def _deformation(points: Points, flow: Points) -> Points:
     """The median movement, in pixels, that is no shift, roll or zoom of the whole face."""
-    place, step = (xy[..., 0] + 1j * xy[..., 1] for xy in (points, flow))
-    place -= place.mean(1, keepdims=True)
-    step -= step.mean(1, keepdims=True)
-    spin = (step * place.conj()).sum(1) / np.square(np.abs(place)).sum(1)
-    return np.median(np.abs(step - spin[:, None] * place), axis=1)
+    return np.median(departures(points, flow), axis=1)
 
 
 def _flow_trust(change: Points, disagreement: Points, upheaval: Points) -> Points:

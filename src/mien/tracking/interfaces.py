@@ -68,4 +68,6 @@ class Model:
     # a second thread, beside the next frame's landmarker.
     describe: Callable[[Frame, Face], Readings] | None = None
     signals: dict[str, Signal] = field(default_factory=dict)
+    # A slower, better reading of each accepted face. It too runs on the second thread.
+    refine: Callable[[Frame, Face], Face] = lambda frame, face: face
     finds_points: bool = True  # if not, a face's points only mark where the detector saw it

@@ -25,7 +25,8 @@ from mien.tracking.stand_ins import BoxLandmarker, whole_picture
 
 DETECTOR_FILE, LANDMARKS_FILE, SETTINGS_FILE = "detector.onnx", "landmarks.onnx", "model.toml"
 SIZES = ("fast", "accurate")
-HUMAN = BUNDLED / "human"
+HUMAN, DOG = BUNDLED / "human", BUNDLED / "dog"
+DOG_TRANSFORMER = DOG / "accurate" / LANDMARKS_FILE
 _PART_FILES = {
     "detector": (DETECTOR_FILE,),
     "landmarker": (SETTINGS_FILE, LANDMARKS_FILE),
@@ -55,6 +56,8 @@ def model_hash(options: TrackingOptions) -> str:
         files.append(downloads.weights_path(downloads.MESH))
     elif options.mesh:
         raise UsageError("only the bundled human landmarker gives a mesh")
+    if _takes_second_opinion(options):
+        files.append(DOG_TRANSFORMER)
     if folders["detector"] == HUMAN:
         files.append(downloads.weights_path(downloads.YUNET))
     return hash_files(*files)
@@ -72,6 +75,10 @@ def _part_folder(options: TrackingOptions, part: str) -> Path | None:
     return None if choice == OFF else checked_folder(Path(choice), *_PART_FILES[part])
 
 
+def _takes_second_opinion(options: TrackingOptions) -> bool:
+    return options.model == "accurate" and _part_folder(options, "landmarker") == DOG
+
+
 @lru_cache(maxsize=2)
 def _assemble(options: TrackingOptions, digest: str) -> Model:
     folder = _part_folder(options, "landmarker") or model_folder(options)
@@ -81,7 +88,7 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
     detector = _detector(options)
     landmarker = _landmarker(options, scheme, detector)
     describers = _describers(options, scheme, has_mesh=isinstance(landmarker, MeshLandmarker))
-    return Model(
+    model = Model(
         name=_name(options, scheme),
         hash=digest,
         scheme=scheme,
@@ -91,6 +98,10 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
         signals={name: kind for one in describers for name, kind in one.signals.items()},
         finds_points=options.landmarker != OFF,
     )
+    if not _takes_second_opinion(options):
+        return model
+    transformer = OnnxLandmarker(DOG_TRANSFORMER, scheme, options.device)
+    return replace(model, refine=transformer.second_opinion)
 
 
 def _name(options: TrackingOptions, scheme: Scheme) -> str:

@@ -1,5 +1,6 @@
 """The detector and landmarker that `mien train` exports."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ DETECTOR_STRIDE = 8
 USUAL_SIDE, CLOSE_SIDE, FAR_SIDE = 288, 160, 576  # of the picture's longer side, in pixels
 MIN_DETECTION = 0.25
 MOST_CANDIDATES = 32
+SECOND_SHARE = 0.6  # best on held-out faces
 
 
 class OnnxDetector:
@@ -70,3 +72,12 @@ class OnnxLandmarker:
         presence, face_confidence = scores[0].tolist()
         next_window = window_around(points, self._scheme)
         return Face(points, confidence[0], presence, face_confidence, window, crop, next_window)
+
+    def second_opinion(self, frame: Frame, face: Face) -> Face:
+        """Blend a weaker network's reading with this one's; the two err in different ways."""
+        own = self(frame, face.next_window)
+        blend = {
+            name: SECOND_SHARE * getattr(own, name) + (1 - SECOND_SHARE) * getattr(face, name)
+            for name in ("points", "confidence", "face_confidence")
+        }
+        return replace(face, **blend)

@@ -66,12 +66,14 @@ def track(frames: Iterable[Frame], model: Model) -> Tracked:
     return tracker.result
 
 
-def find_faces(
-    frame: Frame, model: Model, *, thorough: bool = True, known: Iterable[Face] = ()
-) -> list[Face]:
+def find_faces(frame: Frame, model: Model, *, thorough: bool = True) -> list[Face]:
+    """Every face in a single picture."""
+    return [model.refine(frame, face) for face in _new_faces(frame, model, [], thorough=thorough)]
+
+
+def _new_faces(frame: Frame, model: Model, known: list[Face], *, thorough: bool) -> list[Face]:
     """Faces that the detector proposes and the landmarker confirms, other than `known` ones."""
     faces = list(known)
-    already = len(faces)
     for window in model.detector(frame, thorough=thorough):
         if any(_explains(face, window) for face in faces):
             continue
@@ -79,7 +81,7 @@ def find_faces(
         is_new = not any(_coincide(face, other) for other in faces)
         if is_new and _is_face(face, frame, PRESENCE_TO_START, CONFIDENCE_TO_START):
             faces.append(face)
-    return faces[already:]
+    return faces[len(known) :]
 
 
 def settle(frame: Frame, window: Window, model: Model, *, passes: int, tolerance: float) -> Face:
@@ -173,4 +175,4 @@ class _Tracker:
         if thorough:
             self._searched_thoroughly = frame.time
         known = [followed.face for followed in self._followed]
-        return find_faces(frame, self.model, thorough=thorough, known=known)
+        return _new_faces(frame, self.model, known, thorough=thorough)

@@ -29,6 +29,7 @@ class Tracklet:
 
     def add(self, frame: Frame, face: Face, look: Points) -> None:
         """Record the next frame's reading, its flow from the last, and any other outputs."""
+        face = self.model.refine(frame, face)
         seen = glimpse(face)
         if self._previous is None:
             flow, change = np.zeros_like(face.points), np.zeros_like(face.confidence)

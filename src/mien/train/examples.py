@@ -31,12 +31,19 @@ class Material:
     decoys: list[tuple[Image, Window]] = field(default_factory=list)
 
     def draw(self, rng: Rng, model_share: float) -> Example:
-        """A random example, mirrored half of the time if the scheme has mirror pairs."""
-        use_model = self.model_labelled and rng.random() < model_share
+        """A random example, mirrored half of the time; at most that share is model-labelled."""
+        taught = len(self.model_labelled)
+        use_model = taught and rng.random() < min(
+            model_share, taught / (taught + len(self.labelled))
+        )
         pool = self.model_labelled if use_model else self.labelled
         example = pool[rng.integers(len(pool))]
+        return example if rng.random() < 0.5 else self.mirrored(example)
+
+    def mirrored(self, example: Example) -> Example:
+        """The example's mirror image, or itself if the scheme has no mirror pairs."""
         right, left = self.scheme.eye_corners
-        if self.scheme.mirror[right] != left or rng.random() < 0.5:
+        if self.scheme.mirror[right] != left:
             return example
         faces = example.faces[:, self.scheme.mirror] * (-1, 1) + (example.image.shape[1] - 1, 0)
         return Example(cv2.flip(example.image, 1), faces)

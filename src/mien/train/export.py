@@ -48,17 +48,17 @@ def export_onnx(
 
 
 def _quantise_weights(graph: onnx.GraphProto) -> None:
-    """Store convolution weights as int8 with a scale for each filter.
+    """Store the layers' weights as int8 with a scale for each filter.
 
     Activations stay in floating point: rounding them makes the points jitter.
     """
-    dense = {node.input[1] for node in graph.node if node.op_type == "Conv"}
     for tensor in list(graph.initializer):
         weights = numpy_helper.to_array(tensor)
-        if tensor.name not in dense or weights.size < SMALLEST_QUANTISED or weights.shape[1] == 1:
+        is_dense = tensor.name.endswith("weight") and weights.ndim > 1 and weights.shape[1] > 1
+        if not is_dense or weights.size < SMALLEST_QUANTISED:
             continue
-        scale = np.maximum(np.abs(weights).max((1, 2, 3)), 1e-12) / 127
-        packed = (weights / scale[:, None, None, None]).round().astype(np.int8)
+        scale = np.maximum(np.abs(weights).reshape(len(weights), -1).max(1), 1e-12) / 127
+        packed = (weights.T / scale).T.round().astype(np.int8)
         names = [f"{tensor.name}.int8", f"{tensor.name}.scale"]
         graph.node.insert(0, helper.make_node("DequantizeLinear", names, [tensor.name], axis=0))
         graph.initializer.remove(tensor)
@@ -72,7 +72,7 @@ def onnx_weights(path: Path) -> dict[str, Tensor]:
     for node in graph.node:
         if node.op_type == "DequantizeLinear":
             packed, scale = (stored.pop(name) for name in node.input)
-            stored[node.output[0]] = packed * scale[:, None, None, None]
+            stored[node.output[0]] = (packed.T * scale).T
         elif node.op_type == "Identity" and node.input[0] in stored:
             stored[node.output[0]] = stored[node.input[0]]
     return {name: torch.tensor(values) for name, values in stored.items()}

@@ -1,5 +1,6 @@
 """Batches and loss for the landmark network."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,15 @@ from mien.schemes import Scheme
 from mien.tracking.warping import close_eyes, draw_lids, warp_face
 from mien.tracking.windows import Points, Window, window_around
 from mien.train.degrade import Rng, degrade
-from mien.train.examples import Material, paste
-from mien.train.networks import STRIDE, LandmarkOutput, cell_centres
+from mien.train.examples import Example, Material, paste
+from mien.train.networks import LandmarkOutput, cell_centres
 
 CROP_SIZE = 160
 # Most of the learning happens just as well on smaller crops, which are half again as fast.
 EARLY_CROP_SIZE, EARLY_SHARE = 128, 0.6
 # A batch: faces, the first few again with another window and expression, then crops with no face.
 FACES, TWINS, NEGATIVES = 24, 4, 4
+MODEL_SHARE = 0.75  # of the faces, if a teacher has labelled that many
 
 
 class LandmarkBatch(NamedTuple):
@@ -33,7 +35,14 @@ class LandmarkBatch(NamedTuple):
 def landmark_batch(material: Material, rng: Rng, progress: float) -> LandmarkBatch:
     """Draw one augmented batch; `progress` runs from 0 to 1 over the schedule."""
     size = EARLY_CROP_SIZE if progress < EARLY_SHARE else CROP_SIZE
-    examples = [material.draw(rng, model_share=0.3) for _ in range(FACES)]
+    examples = [material.draw(rng, MODEL_SHARE) for _ in range(FACES)]
+    return augmented_batch(examples, material, rng, size)
+
+
+def augmented_batch(
+    examples: list[Example], material: Material, rng: Rng, size: int
+) -> LandmarkBatch:
+    """A batch of `size`-pixel crops, with a face from each of `FACES` examples."""
     faces = [(e.image, e.faces[rng.integers(len(e.faces))]) for e in examples]
     images, targets, to_iod = [], [], []
     for index, (image, points) in enumerate(faces + faces[:TWINS]):
@@ -62,12 +71,15 @@ def landmark_batch(material: Material, rng: Rng, progress: float) -> LandmarkBat
 
 
 def _shaken_window(points: Points, material: Material, rng: Rng) -> Window:
-    """Mostly as a tracked face is framed, sometimes as loosely as a detector frames it."""
-    shake = 2.8 if rng.random() < 0.15 else 1.0
+    """Mostly as a tracked face is framed, sometimes as loosely as a detector frames it.
+
+    A tighter frame would give the ear tips away, and the network would trust it over the picture.
+    """
+    shake = 2.2 if rng.random() < 0.12 else 1.0
     roll = window_around(points, material.scheme).roll + shake * rng.normal(0, 0.12)
     x, y, side, _ = window_around(points, material.scheme, roll=roll)
-    dx, dy = shake * rng.normal(0, 0.028 * side, 2)
-    return Window(x + dx, y + dy, side * np.exp(shake * rng.normal(0.005, 0.065)), roll)
+    dx, dy = shake * rng.normal(0, 0.036 * side, 2)
+    return Window(x + dx, y + dy, side * np.exp(shake * rng.normal(0.01, 0.085)), roll)
 
 
 def _framed(image: Image, window: Window, material: Material, rng: Rng, size: int) -> Image:
@@ -142,7 +154,7 @@ def landmark_loss(
 
     errors = (output.points[:count] - targets) @ batch.to_iod
     rough_errors = (output.rough_points[:count] - targets) @ batch.to_iod
-    cells = batch.images.shape[-1] // STRIDE
+    cells = math.isqrt(output.log_heatmaps.shape[-1])
     distances = torch.cdist(targets.clamp(0, 1), cell_centres(cells, targets.device)[None])
     bumps = (-0.5 * (distances * cells / 0.8).square()).softmax(-1)
     log_error = output.log_error[:count]

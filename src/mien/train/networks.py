@@ -10,6 +10,11 @@ from torch.nn import functional
 STRIDE = 8
 
 
+def normalised(image: Tensor) -> Tensor:
+    """RGB values of 0-255 on the scale that backbones were trained on."""
+    return (image - 114.0) / 57.6
+
+
 class Backbone(nn.Module):
     """Features at strides 4, 8, 16 and 32 from RGB values of 0-255."""
 
@@ -45,17 +50,18 @@ class Backbone(nn.Module):
         return self
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        features: list[Tensor] = self.body((image - 114.0) / 57.6)
+        features: list[Tensor] = self.body(normalised(image))
         return features
 
 
-def _pointwise(inputs: int, outputs: int) -> nn.Sequential:
+def pointwise(inputs: int, outputs: int) -> nn.Sequential:
+    """A normalised mix of channels."""
     return nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs))
 
 
 def _separable(inputs: int, outputs: int) -> nn.Sequential:
     depthwise = nn.Conv2d(inputs, inputs, 3, padding=1, groups=inputs, bias=False)
-    return nn.Sequential(depthwise, _pointwise(inputs, outputs), nn.ReLU())
+    return nn.Sequential(depthwise, pointwise(inputs, outputs), nn.ReLU())
 
 
 class Pyramid(nn.Module):
@@ -64,10 +70,10 @@ class Pyramid(nn.Module):
     def __init__(self, channels: list[int], width: int) -> None:
         super().__init__()
         _, fine, middle, coarse = channels
-        self.coarse = nn.Sequential(_pointwise(coarse, 2 * width), _separable(2 * width, 2 * width))
-        self.middle_in = _pointwise(middle, 2 * width)
+        self.coarse = nn.Sequential(pointwise(coarse, 2 * width), _separable(2 * width, 2 * width))
+        self.middle_in = pointwise(middle, 2 * width)
         self.middle = nn.Sequential(_separable(2 * width, 2 * width), _separable(2 * width, width))
-        self.fine_in = _pointwise(fine, width)
+        self.fine_in = pointwise(fine, width)
         self.fine = nn.Sequential(_separable(width, width), _separable(width, width))
 
     def forward(self, features: list[Tensor], detail: Tensor | float = 0.0) -> Tensor:
@@ -114,6 +120,12 @@ def cell_centres(cells: int, device: torch.device) -> Tensor:
     return torch.stack([ticks.repeat(cells), ticks.repeat_interleave(cells)], dim=1)
 
 
+def read_out(tokens: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Each point's shift and log error, from its token and its own (width, 3) weights."""
+    values = (tokens.transpose(0, 1) @ weights).transpose(0, 1)
+    return 0.02 * values[..., :2], 0.5 * values[..., 2] - 3.5
+
+
 class LandmarkNetwork(nn.Module):
     """Heatmaps place each point; a mixer over the points refines them and predicts their errors."""
 
@@ -147,10 +159,10 @@ class LandmarkNetwork(nn.Module):
         context = self.context(features[-1].mean((2, 3)))
         tokens = weights @ merged.flatten(2).transpose(1, 2)
         tokens = self.mixer(tokens + self.identity + self.geometry(geometry) + context[:, None])
-        readout = (tokens.transpose(0, 1) @ self.readout).transpose(0, 1)
+        shift, log_error = read_out(tokens, self.readout)
         return LandmarkOutput(
-            points=rough + 0.02 * readout[..., :2],
-            log_error=0.5 * readout[..., 2] - 3.5,
+            points=rough + shift,
+            log_error=log_error,
             presence=self.presence(torch.cat([tokens.mean(1), context.relu()], dim=1))[:, 0],
             rough_points=rough,
             log_heatmaps=logits.log_softmax(-1),

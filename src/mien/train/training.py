@@ -15,6 +15,7 @@ from mien.errors import InputError, UsageError
 from mien.io.atomic import write_text
 from mien.schemes import Scheme
 from mien.tracking.folders import MODEL_FORMAT
+from mien.tracking.interfaces import Model
 from mien.tracking.models import (
     DETECTOR_FILE,
     LANDMARKS_FILE,
@@ -25,18 +26,23 @@ from mien.tracking.models import (
 from mien.tracking.onnx_models import OnnxDetector
 from mien.tracking.options import TrackingOptions
 from mien.train import detector_task, landmark_task
-from mien.train.deployment import DeployedDetector, DeployedLandmarker
+from mien.train.deployment import export_detector, export_landmarks
+from mien.train.distillation import teacher_examples
 from mien.train.evaluation import evaluate
 from mien.train.examples import Material
-from mien.train.export import export_onnx, onnx_weights
+from mien.train.export import onnx_weights
+from mien.train.feature_store import store_features, stored_batch
 from mien.train.labels import Labelled
 from mien.train.loop import Task, fit
-from mien.train.material import find_decoys, load_example, load_negative, teacher_examples
+from mien.train.material import find_decoys, load_example, load_negative
 from mien.train.networks import DetectorNetwork, LandmarkNetwork
 from mien.train.recipe import Recipe
+from mien.train.transformer import TransformerNetwork, is_transformer
 
 CHECKPOINTS = "checkpoints"
 FINE_TUNING_RATE = 5e-4
+STUDENT_PICTURES = 5000  # model-labelled ones, from which a base is retrained at the full rate
+Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,31 @@ class Pictures:
     unlabelled: Sequence[Path] = ()
 
 
+@dataclass(frozen=True)
+class _Run:
+    """One training. `costs` are its stages, in order, with their rough lengths in steps."""
+
+    recipe: Recipe
+    checkpoints: Path
+    device: str
+    costs: dict[str, float]
+    on_progress: Progress
+
+    def report(self, stage: str, share: float) -> None:
+        before = sum(list(self.costs.values())[: list(self.costs).index(stage)])
+        self.on_progress((before + share * self.costs[stage]) / sum(self.costs.values()))
+
+    def learn(self, stage: str, task: Task, steps: int) -> nn.Module:
+        return fit(
+            task,
+            steps,
+            self.checkpoints / f"{stage}.safetensors",
+            device=self.device,
+            seed=self.recipe.seed,
+            on_step=lambda step, losses: self.report(stage, step / steps),
+        )
+
+
 def train_model(
     pictures: Pictures,
     scheme: Scheme,
@@ -55,68 +86,71 @@ def train_model(
     recipe: Recipe = Recipe(),  # noqa: B008
     *,
     device: str = "cpu",
-    on_progress: Callable[[float], None] = lambda share: None,
+    on_progress: Progress = lambda share: None,
 ) -> None:
     """Write a folder that `--model` takes. The same call again goes on where it was stopped."""
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UsageError("--device cuda: PyTorch finds no CUDA GPU here")
-    if recipe.base:
-        model_folder(TrackingOptions(model=recipe.base))
-    elif not timm.is_model(recipe.backbone):
-        raise UsageError(f'"{recipe.backbone}" is not a timm model')
-    held_out = [entry for entry in pictures.labelled if entry.held_out]
-    if len(held_out) == len(pictures.labelled):
-        held_out = []
-    material = _load(pictures, held_out, scheme, recipe)
+    _check(recipe, device)
+    teacher = _teacher(recipe, scheme) if pictures.unlabelled else None
+    seen, held_out = _split(pictures.labelled)
+    examples = [load_example(entry, scheme) for entry in seen]
+    material = Material(scheme, examples, [], [load_negative(p) for p in pictures.negatives])
     _claim_folder(out, pictures, scheme, recipe)
     torch.manual_seed(recipe.seed)
-    total = recipe.detector_steps + recipe.steps
+    run = _Run(recipe, out / CHECKPOINTS, device, _costs(pictures, recipe), on_progress)
+    if teacher:
+        known = {entry.path.stem for entry in pictures.labelled}
+        paths = [path for path in pictures.unlabelled if path.stem not in known]
+        report = partial(run.report, "teacher")
+        taught = teacher_examples(paths, teacher, run.checkpoints / "teacher", report)
+        material = replace(material, model_labelled=taught)
 
-    def learn(task: Task, name: str, steps: int, done: int) -> nn.Module:
-        def report(step: int, losses: dict[str, float]) -> None:
-            on_progress((done + step) / total)
-
-        checkpoint = out / CHECKPOINTS / f"{name}.safetensors"
-        return fit(task, steps, checkpoint, device=device, seed=recipe.seed, on_step=report)
-
-    detector = learn(_detector_task(material, recipe), "detector", recipe.detector_steps, 0)
-    export_detector(detector, out)
+    export_detector(_train_detector(material, run), out)
     decoys = find_decoys(material.negatives, OnnxDetector(out / DETECTOR_FILE))
-    task = _landmark_task(replace(material, decoys=decoys), recipe)
-    landmarks = learn(task, "landmarks", recipe.steps, recipe.detector_steps)
-    unseen = [load_example(entry, scheme) for entry in held_out] or material.labelled
-    export_landmarks(landmarks, Material(scheme, unseen, [], []), out)
+    train = _train_transformer if is_transformer(recipe.backbone) else _train_landmarks
+    network, size = train(replace(material, decoys=decoys), run)
+    unseen = [load_example(entry, scheme) for entry in held_out] or examples
+    export_landmarks(network, size, Material(scheme, unseen, [], []), out)
     write_text(out / "scheme.toml", scheme.text)
     write_text(out / SETTINGS_FILE, f"format = {MODEL_FORMAT}\n")
     write_text(out / "README.md", _model_card(out, material, held_out, recipe))
 
 
-def export_detector(network: nn.Module, out: Path) -> None:
-    """Quantise the detector and write it into a model folder."""
-    example = torch.zeros(1, *[detector_task.CANVAS_SIZE] * 2, 3, dtype=torch.uint8)
-    export_onnx(DeployedDetector(network), example, out / DETECTOR_FILE, ["cells"], any_size=True)
+def _check(recipe: Recipe, device: str) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise UsageError("--device cuda: PyTorch finds no CUDA GPU here")
+    if recipe.base:
+        _base_folder(recipe.base)
+    if not timm.is_model(recipe.backbone):
+        raise UsageError(f'"{recipe.backbone}" is not a timm model')
 
 
-def export_landmarks(network: nn.Module, held_out: Material, out: Path) -> None:
-    """Calibrate and quantise the landmark network, and write it into a model folder."""
-    example = torch.zeros(1, *[landmark_task.CROP_SIZE] * 2, 3, dtype=torch.uint8)
-    outputs = ["points", "confidence", "scores"]
-    export_onnx(DeployedLandmarker(network, held_out), example, out / LANDMARKS_FILE, outputs)
+def _base_folder(name: str) -> Path:
+    return model_folder(TrackingOptions(model=name))
 
 
-def _load(pictures: Pictures, held_out: list[Labelled], scheme: Scheme, recipe: Recipe) -> Material:
-    taught = []
-    unseen = {entry.path for entry in held_out}
-    if pictures.unlabelled:
-        if not recipe.teacher:
-            raise UsageError("unlabelled pictures need --teacher, a model to label them")
-        teacher = load_model(TrackingOptions(model=recipe.teacher))
-        if teacher.scheme.points != scheme.points:
-            raise UsageError(f'the teacher\'s points are not those of scheme "{scheme.name}"')
-        known = {entry.path.stem for entry in pictures.labelled}
-        taught = teacher_examples([p for p in pictures.unlabelled if p.stem not in known], teacher)
-    examples = [load_example(e, scheme) for e in pictures.labelled if e.path not in unseen]
-    return Material(scheme, examples, taught, [load_negative(path) for path in pictures.negatives])
+def _teacher(recipe: Recipe, scheme: Scheme) -> Model:
+    if not recipe.teacher:
+        raise UsageError("unlabelled pictures need --teacher, a model to label them")
+    teacher = load_model(TrackingOptions(model=recipe.teacher))
+    if teacher.scheme.points != scheme.points:
+        raise UsageError(f'the teacher\'s points are not those of scheme "{scheme.name}"')
+    return teacher
+
+
+def _split(labelled: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
+    """What to train on and what to hold out; nothing is held out if nothing would be left."""
+    seen = [entry for entry in labelled if not entry.held_out]
+    return (seen, [entry for entry in labelled if entry.held_out]) if seen else (list(labelled), [])
+
+
+def _costs(pictures: Pictures, recipe: Recipe) -> dict[str, float]:
+    count = len(pictures.labelled) + len(pictures.unlabelled)
+    return {
+        "teacher": len(pictures.unlabelled) / 4,
+        "detector": recipe.detector_steps,
+        "features": count * is_transformer(recipe.backbone),
+        "landmarks": recipe.steps,
+    }
 
 
 def _claim_folder(out: Path, pictures: Pictures, scheme: Scheme, recipe: Recipe) -> None:
@@ -134,28 +168,42 @@ def _claim_folder(out: Path, pictures: Pictures, scheme: Scheme, recipe: Recipe)
     write_text(record, plan)
 
 
-def _detector_task(material: Material, recipe: Recipe) -> Task:
+def _train_detector(material: Material, run: _Run) -> nn.Module:
+    recipe = run.recipe
     network = DetectorNetwork(recipe.detector_backbone, pretrained=not recipe.base)
     task = Task(
         network, partial(detector_task.detector_batch, material), detector_task.detector_loss
     )
-    if not recipe.base:
-        return task
-    _inherit(network, model_folder(TrackingOptions(model=recipe.base)) / DETECTOR_FILE, head=True)
-    return replace(task, learning_rate=FINE_TUNING_RATE)
+    if recipe.base:
+        _inherit(network, _base_folder(recipe.base) / DETECTOR_FILE, head=True)
+        task = replace(task, learning_rate=FINE_TUNING_RATE)
+    return run.learn("detector", task, recipe.detector_steps)
 
 
-def _landmark_task(material: Material, recipe: Recipe) -> Task:
-    points = material.scheme.points
+def _train_landmarks(material: Material, run: _Run) -> tuple[nn.Module, int]:
+    """The network, and the size of the crops that it reads."""
+    recipe, points = run.recipe, material.scheme.points
     network = LandmarkNetwork(recipe.backbone, len(points), pretrained=not recipe.base)
     loss = partial(landmark_task.landmark_loss, scheme=material.scheme)
     task = Task(network, partial(landmark_task.landmark_batch, material), loss)
-    if not recipe.base:
-        return task
-    base = TrackingOptions(model=recipe.base)
-    same_points = load_model(base).scheme.points == points
-    _inherit(network, model_folder(base) / LANDMARKS_FILE, head=same_points)
-    return replace(task, learning_rate=FINE_TUNING_RATE) if same_points else task
+    if recipe.base:
+        same_points = load_model(TrackingOptions(model=recipe.base)).scheme.points == points
+        _inherit(network, _base_folder(recipe.base) / LANDMARKS_FILE, head=same_points)
+        # A student has much to learn; a few labels should only adjust what the base knows.
+        if same_points and len(material.model_labelled) < STUDENT_PICTURES:
+            task = replace(task, learning_rate=FINE_TUNING_RATE)
+    return run.learn("landmarks", task, recipe.steps), landmark_task.CROP_SIZE
+
+
+def _train_transformer(material: Material, run: _Run) -> tuple[nn.Module, int]:
+    """As `_train_landmarks`. The head is quick to train, so it takes nothing from a base."""
+    network = TransformerNetwork(run.recipe.backbone, len(material.scheme.points))
+    folder = run.checkpoints / "features"
+    stored = store_features(network.trunk, material, folder, partial(run.report, "features"))
+    loss = partial(landmark_task.landmark_loss, scheme=material.scheme)
+    task = Task(network.head, partial(stored_batch, stored), loss, learning_rate=3e-3)
+    network.head.load_state_dict(run.learn("landmarks", task, run.recipe.steps).state_dict())
+    return network, network.trunk.size
 
 
 def _inherit(network: nn.Module, source: Path, *, head: bool) -> None:
