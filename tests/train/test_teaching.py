@@ -16,8 +16,10 @@ from mien.tracking.windows import window_around
 from mien.train.distillation import teacher_examples
 from mien.train.examples import Example, Material
 from mien.train.feature_store import stored_batch
+from mien.train.inheritance import inherit_landmarks
 from mien.train.labels import Labelled
 from mien.train.landmark_task import FACES, NEGATIVES, TWINS, LandmarkBatch
+from mien.train.transformer import TransformerNetwork
 
 DOG = mien.load_scheme("dog")
 PORTRAITS = {breed: Portrait.averaged(breed) for breed in ("beagle", "corgi")}
@@ -64,12 +66,28 @@ def test_a_stored_batch_keeps_features_with_their_targets_and_twins_together():
     assert (batch.targets[-TWINS:] - batch.targets[:TWINS]).tolist() == [FACES] * TWINS
 
 
-def test_a_transformer_backbone_learns_from_stored_features(paths, tmp_path, monkeypatch):
+@pytest.fixture
+def random_backbones(monkeypatch):
     torch.set_num_threads(1)
     create = timm.create_model
     monkeypatch.setattr(
         timm, "create_model", lambda name, pretrained, **more: create(name, False, **more)
     )
+
+
+def test_the_accurate_models_transformer_can_be_fine_tuned(random_backbones):
+    network = TransformerNetwork("vit_small_patch14_dinov2", len(DOG.points)).eval()
+    assert not inherit_landmarks(network, "fast", DOG)
+    assert inherit_landmarks(network, "accurate", DOG)
+    face, size = PORTRAITS["corgi"], network.trunk.size
+    window = window_around(face.points, DOG)
+    crop = Frame.from_rgb(face.image).view(window.matrix(size), (size, size))
+    with torch.no_grad():
+        unit = network(torch.tensor(crop).permute(2, 0, 1)[None].float()).points[0].numpy()
+    assert np.abs(window.to_picture(unit) - face.points).mean() < 3
+
+
+def test_a_transformer_backbone_learns_from_stored_features(paths, tmp_path, random_backbones):
     face, shares = PORTRAITS["beagle"], []
     labelled = [Labelled(paths[0], face.points[None])]
     mien.train.train_model(

@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--teacher", metavar="MODEL", help="accurate, or a model folder")
     add("--steps", type=int, default=Recipe.steps, help="landmark batches (%(default)s)")
     add("--detector-steps", type=int, default=Recipe.detector_steps, metavar="STEPS")
-    add("--backbone", default=Recipe.backbone, help="a timm model (%(default)s)")
+    add("--backbone", default=Recipe.backbone, help="a timm CNN or ViT (%(default)s)")
     add("--seed", type=int, default=0)
     add("--device", type=str.lower, choices=["cpu", "cuda"], default="cpu")
 

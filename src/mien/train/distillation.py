@@ -32,7 +32,7 @@ def teacher_examples(
     for first in range(0, len(paths), PICTURES_IN_A_FILE):
         on_progress(first / len(paths))
         part = paths[first : first + PICTURES_IN_A_FILE]
-        key = hashlib.sha256(b"\0".join(map(os.fsencode, [teacher.hash, *part]))).hexdigest()
+        key = hashlib.sha256(os.fsencode("\0".join([teacher.hash, *map(str, part)]))).hexdigest()
         if not (kept := folder / f"{key[:16]}.npz").exists():
             with ThreadPoolExecutor(torch.get_num_threads()) as pool, atomic_path(kept) as file:
                 np.savez(file, *pool.map(partial(_labels, teacher), part))

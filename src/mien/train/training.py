@@ -11,28 +11,27 @@ import timm
 import torch
 from torch import nn
 
-from mien.errors import InputError, UsageError
+from mien.errors import UsageError
 from mien.io.atomic import write_text
 from mien.schemes import Scheme
 from mien.tracking.folders import MODEL_FORMAT
 from mien.tracking.interfaces import Model
 from mien.tracking.models import (
     DETECTOR_FILE,
-    LANDMARKS_FILE,
     SETTINGS_FILE,
     load_model,
-    model_folder,
 )
 from mien.tracking.onnx_models import OnnxDetector
 from mien.tracking.options import TrackingOptions
-from mien.train import detector_task, landmark_task
 from mien.train.deployment import export_detector, export_landmarks
+from mien.train.detector_task import detector_batch, detector_loss
 from mien.train.distillation import teacher_examples
 from mien.train.evaluation import evaluate
 from mien.train.examples import Material
-from mien.train.export import onnx_weights
 from mien.train.feature_store import store_features, stored_batch
+from mien.train.inheritance import base_folder, inherit_detector, inherit_landmarks
 from mien.train.labels import Labelled
+from mien.train.landmark_task import CROP_SIZE, landmark_batch, landmark_loss
 from mien.train.loop import Task, fit
 from mien.train.material import find_decoys, load_example, load_negative
 from mien.train.networks import DetectorNetwork, LandmarkNetwork
@@ -40,8 +39,7 @@ from mien.train.recipe import Recipe
 from mien.train.transformer import TransformerNetwork, is_transformer
 
 CHECKPOINTS = "checkpoints"
-FINE_TUNING_RATE = 5e-4
-STUDENT_PICTURES = 5000  # model-labelled ones, from which a base is retrained at the full rate
+FINE_TUNING_RATE, STUDENT_RATE, HEAD_RATE = 5e-4, 1e-3, 3e-3
 Progress = Callable[[float], None]
 
 
@@ -119,13 +117,9 @@ def _check(recipe: Recipe, device: str) -> None:
     if device == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device cuda: PyTorch finds no CUDA GPU here")
     if recipe.base:
-        _base_folder(recipe.base)
+        base_folder(recipe.base)
     if not timm.is_model(recipe.backbone):
         raise UsageError(f'"{recipe.backbone}" is not a timm model')
-
-
-def _base_folder(name: str) -> Path:
-    return model_folder(TrackingOptions(model=name))
 
 
 def _teacher(recipe: Recipe, scheme: Scheme) -> Model:
@@ -171,52 +165,35 @@ def _claim_folder(out: Path, pictures: Pictures, scheme: Scheme, recipe: Recipe)
 def _train_detector(material: Material, run: _Run) -> nn.Module:
     recipe = run.recipe
     network = DetectorNetwork(recipe.detector_backbone, pretrained=not recipe.base)
-    task = Task(
-        network, partial(detector_task.detector_batch, material), detector_task.detector_loss
-    )
+    task = Task(network, partial(detector_batch, material), detector_loss)
     if recipe.base:
-        _inherit(network, _base_folder(recipe.base) / DETECTOR_FILE, head=True)
+        inherit_detector(network, recipe.base)
         task = replace(task, learning_rate=FINE_TUNING_RATE)
     return run.learn("detector", task, recipe.detector_steps)
 
 
 def _train_landmarks(material: Material, run: _Run) -> tuple[nn.Module, int]:
     """The network, and the size of the crops that it reads."""
-    recipe, points = run.recipe, material.scheme.points
-    network = LandmarkNetwork(recipe.backbone, len(points), pretrained=not recipe.base)
-    loss = partial(landmark_task.landmark_loss, scheme=material.scheme)
-    task = Task(network, partial(landmark_task.landmark_batch, material), loss)
-    if recipe.base:
-        same_points = load_model(TrackingOptions(model=recipe.base)).scheme.points == points
-        _inherit(network, _base_folder(recipe.base) / LANDMARKS_FILE, head=same_points)
-        # A student has much to learn; a few labels should only adjust what the base knows.
-        if same_points and len(material.model_labelled) < STUDENT_PICTURES:
-            task = replace(task, learning_rate=FINE_TUNING_RATE)
-    return run.learn("landmarks", task, recipe.steps), landmark_task.CROP_SIZE
+    recipe, scheme = run.recipe, material.scheme
+    network = LandmarkNetwork(recipe.backbone, len(scheme.points), pretrained=not recipe.base)
+    task = Task(network, partial(landmark_batch, material), partial(landmark_loss, scheme=scheme))
+    if recipe.base and inherit_landmarks(network, recipe.base, scheme):
+        rate = STUDENT_RATE if material.model_labelled else FINE_TUNING_RATE
+        task = replace(task, learning_rate=rate)
+    return run.learn("landmarks", task, recipe.steps), CROP_SIZE
 
 
 def _train_transformer(material: Material, run: _Run) -> tuple[nn.Module, int]:
-    """As `_train_landmarks`. The head is quick to train, so it takes nothing from a base."""
-    network = TransformerNetwork(run.recipe.backbone, len(material.scheme.points))
+    """As `_train_landmarks`, but only the head learns, from features that are computed once."""
+    recipe, scheme = run.recipe, material.scheme
+    network = TransformerNetwork(recipe.backbone, len(scheme.points))
+    inherited = recipe.base and inherit_landmarks(network, recipe.base, scheme)
     folder = run.checkpoints / "features"
     stored = store_features(network.trunk, material, folder, partial(run.report, "features"))
-    loss = partial(landmark_task.landmark_loss, scheme=material.scheme)
-    task = Task(network.head, partial(stored_batch, stored), loss, learning_rate=3e-3)
-    network.head.load_state_dict(run.learn("landmarks", task, run.recipe.steps).state_dict())
+    loss, rate = partial(landmark_loss, scheme=scheme), FINE_TUNING_RATE if inherited else HEAD_RATE
+    task = Task(network.head, partial(stored_batch, stored), loss, rate)
+    network.head.load_state_dict(run.learn("landmarks", task, recipe.steps).state_dict())
     return network, network.trunk.size
-
-
-def _inherit(network: nn.Module, source: Path, *, head: bool) -> None:
-    """Start from an exported network; without `head`, from all but its point-wise layers."""
-    stored = onnx_weights(source)
-    weights = {name.removeprefix("network."): value for name, value in stored.items()}
-    for name, value in network.state_dict().items():
-        if value.is_floating_point() and (
-            head or name.startswith(("backbone.", "pyramid.", "detail."))
-        ):
-            if name not in weights or weights[name].shape != value.shape:
-                raise InputError(f"{source}: was built on another backbone; give it as --backbone")
-            value.copy_(weights[name])
 
 
 def _model_card(out: Path, material: Material, held_out: list[Labelled], recipe: Recipe) -> str:

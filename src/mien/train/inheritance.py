@@ -1,0 +1,52 @@
+"""Start a network from the weights of a finished model."""
+
+from pathlib import Path
+
+from torch import nn
+
+from mien.errors import InputError
+from mien.schemes import Scheme
+from mien.tracking.models import (
+    DETECTOR_FILE,
+    DOG_TRANSFORMER,
+    LANDMARKS_FILE,
+    load_model,
+    model_folder,
+)
+from mien.tracking.options import TrackingOptions
+from mien.train.export import onnx_weights
+from mien.train.transformer import TransformerNetwork
+
+# The layers that do not depend on which points are sought.
+GENERAL_LAYERS = ("backbone.", "pyramid.", "detail.", "trunk.")
+
+
+def base_folder(base: str) -> Path:
+    """The folder of "fast", "accurate" or a trained model, checked for completeness."""
+    return model_folder(TrackingOptions(model=base))
+
+
+def inherit_detector(network: nn.Module, base: str) -> None:
+    """Copy the base's detector into the network."""
+    _copy(network, base_folder(base) / DETECTOR_FILE)
+
+
+def inherit_landmarks(network: nn.Module, base: str, scheme: Scheme) -> bool:
+    """Copy what fits from the base's landmark network; true if that was all of it."""
+    source = base_folder(base) / LANDMARKS_FILE
+    if isinstance(network, TransformerNetwork):
+        source = DOG_TRANSFORMER if base == "accurate" else source
+        if not any(".trunk." in name for name in onnx_weights(source)):
+            return False
+    same_points = load_model(TrackingOptions(model=base)).scheme.points == scheme.points
+    _copy(network, source, "" if same_points else GENERAL_LAYERS)
+    return same_points
+
+
+def _copy(network: nn.Module, source: Path, prefixes: str | tuple[str, ...] = "") -> None:
+    weights = {name.removeprefix("network."): value for name, value in onnx_weights(source).items()}
+    for name, value in network.state_dict().items():
+        if value.is_floating_point() and name.startswith(prefixes):
+            if name not in weights or weights[name].shape != value.shape:
+                raise InputError(f"{source}: was built on another backbone; give it as --backbone")
+            value.copy_(weights[name])
