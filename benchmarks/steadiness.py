@@ -2,6 +2,8 @@
 
 The camera pans, zooms and rolls by 12 degrees, with sensor noise. Each photo is filmed still, with
 one ear moving, with that ear barely twitching, and with a three-frame blink.
+
+Usage: python benchmarks/steadiness.py [PHOTOS [MODEL]]
 """
 
 import sys
@@ -107,11 +109,12 @@ def summarise(figures):
     print("twitch raises the ear's E in", (measured["twitching ear"] > measured["ear"]).sum())
 
 
-def main(count=20):
+def main(count=20, model="fast"):
     labelled, figures = read_labels(DOGFLW / "photos_test.json", SCHEME), {}
     with tempfile.TemporaryDirectory() as folder:
         for seed, name, path, truth in clips(labelled[:: len(labelled) // int(count)], folder):
-            figures.setdefault(seed, {}).update(score(name, mien.detect(path), truth))
+            tracks = mien.detect(path, model=model)
+            figures.setdefault(seed, {}).update(score(name, tracks, truth))
     summarise(figures)
 
 

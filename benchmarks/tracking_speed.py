@@ -118,6 +118,9 @@ def main(folder):
             f"EfficientNetV2-S on {threads} threads: {1000 * peer:.1f} ms, {peer / own:.1f} x ours"
         )
     print(f"720p30, API: {960 / best_time(lambda: mien.detect(hd), 1):.0f} frames a second")
+    piece = hd.with_suffix(".piece.mp4")
+    seconds = best_time(lambda: mien.detect(piece, model="accurate"), 1)
+    print(f"720p30, API, the accurate model: {120 / seconds:.1f} frames a second")
     print(f"720p30, command: {960 / command_seconds('-m', 'mien', 'dynamics', hd, repeats=1):.0f}")
     decoding = command_seconds("-c", DECODE, full_hd, repeats=1)
     with tempfile.TemporaryDirectory() as out:

@@ -28,7 +28,7 @@ STAGES = {
         {LANDMARKS_FILE: DOG_TRANSFORMER},
     ),
     "student": (
-        Recipe(11500, 1, base="fast", teacher="accurate"),
+        Recipe(16000, 1, base="fast", teacher="accurate"),
         {LANDMARKS_FILE: DOG / LANDMARKS_FILE},
     ),
 }
