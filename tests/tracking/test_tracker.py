@@ -116,6 +116,15 @@ def test_a_picture_has_one_frame_and_no_face_is_no_error(tmp_path):
     assert empty["position"].isnull().all()
 
 
+@pytest.mark.parametrize("degrees", [70, -70])
+@pytest.mark.parametrize("breed", FACES)
+def test_a_dog_lying_on_its_side_is_found_once(breed, degrees):
+    matrix = cv2.getRotationMatrix2D((191.5, 191.5), degrees, 1)
+    image = cv2.warpAffine(FACES[breed].image, matrix, (384, 384), borderMode=cv2.BORDER_REPLICATE)
+    (face,) = find_faces(Frame.from_rgb(image), load_model(TrackingOptions()))
+    assert np.abs(face.points - cv2.transform(FACES[breed].points[None], matrix)).mean() < 5
+
+
 def test_the_accurate_model_takes_a_second_opinion_on_pictures_and_video_alike():
     frame = Frame.from_rgb(FACES["boston"].image)
     fast, accurate = (load_model(TrackingOptions(model=size)) for size in ("fast", "accurate"))

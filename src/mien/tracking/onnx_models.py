@@ -16,6 +16,7 @@ DETECTOR_STRIDE = 8
 USUAL_SIDE, CLOSE_SIDE, FAR_SIDE = 288, 160, 576  # of the picture's longer side, in pixels
 MIN_DETECTION = 0.25
 MOST_CANDIDATES = 32
+SIDEWAYS = (1.3, -1.3)  # radians
 SECOND_SHARE = 0.6  # best on held-out faces
 
 
@@ -34,7 +35,9 @@ class OnnxDetector:
         for _, window in scored:
             if all(overlap(window, better) < 0.6 for better in windows):
                 windows.append(window)
-        return windows[:MOST_CANDIDATES]
+        # It cannot tell the roll, and the likeliest face may be lying on its side.
+        sideways = [best._replace(roll=roll) for best in windows[:1] for roll in SIDEWAYS]
+        return windows[:MOST_CANDIDATES] + (sideways if thorough else [])
 
     def _search(self, frame: Frame, longest_side: int) -> list[tuple[float, Window]]:
         image, scale = frame.whole(longest_side, multiple=32)
