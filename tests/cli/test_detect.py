@@ -72,7 +72,9 @@ def test_a_wrong_call_exits_with_2(folder, options, capfd):
 def test_the_demo_finds_its_planted_effect(tmp_path):
     assert main(["demo", "--out", str(tmp_path)]) == 0
     clips = pd.read_csv(tmp_path / "results/clips.csv")
-    assert clips["E_left_ear"].corr(clips["planted_ear_swing"]) > 0.9
+    # The same swing reads differently on hanging and on upright ears.
+    for _, breed in clips.groupby("group"):
+        assert breed["E_left_ear"].corr(breed["planted_ear_swing"]) > 0.98
     anova = mien.stats.mixed_model(clips, "E_face ~ group * condition", subject="subject").anova
     assert anova.set_index("term")["p"]["condition"] < 0.01
     assert "Synthetic data" in (tmp_path / "results/report.html").read_text(encoding="utf-8")

@@ -29,7 +29,10 @@ class Face:
 
 class Detector(Protocol):
     def __call__(self, frame: Frame, *, thorough: bool) -> list[Window]:
-        """Likely faces, best first. A thorough search also finds very small ones."""
+        """Likely faces, best first. A thorough search also finds very small ones.
+
+        Neighbours that differ only in roll are guesses at one face.
+        """
 
 
 class Landmarker(Protocol):

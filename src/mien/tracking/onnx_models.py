@@ -35,9 +35,9 @@ class OnnxDetector:
         for _, window in scored:
             if all(overlap(window, better) < 0.6 for better in windows):
                 windows.append(window)
-        # It cannot tell the roll, and the likeliest face may be lying on its side.
-        sideways = [best._replace(roll=roll) for best in windows[:1] for roll in SIDEWAYS]
-        return windows[:MOST_CANDIDATES] + (sideways if thorough else [])
+        if thorough:  # it cannot tell the roll, and the likeliest face may be lying on its side
+            windows[1:1] = [best._replace(roll=roll) for best in windows[:1] for roll in SIDEWAYS]
+        return windows[:MOST_CANDIDATES]
 
     def _search(self, frame: Frame, longest_side: int) -> list[tuple[float, Window]]:
         image, scale = frame.whole(longest_side, multiple=32)

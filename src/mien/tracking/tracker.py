@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
@@ -74,14 +75,25 @@ def find_faces(frame: Frame, model: Model, *, thorough: bool = True) -> list[Fac
 def _new_faces(frame: Frame, model: Model, known: list[Face], *, thorough: bool) -> list[Face]:
     """Faces that the detector proposes and the landmarker confirms, other than `known` ones."""
     faces = list(known)
-    for window in model.detector(frame, thorough=thorough):
-        if any(_explains(face, window) for face in faces):
+    windows = model.detector(frame, thorough=thorough)
+    for place, rolls in groupby(windows, key=lambda window: window._replace(roll=0.0)):
+        if any(_explains(face, place) for face in faces):
             continue
-        face = settle(frame, window, model, passes=4, tolerance=REFRAME / 4)
+        face = _best_reading(frame, rolls, model)
         is_new = not any(_coincide(face, other) for other in faces)
         if is_new and _is_face(face, frame, PRESENCE_TO_START, CONFIDENCE_TO_START):
             faces.append(face)
     return faces[len(known) :]
+
+
+def _best_reading(frame: Frame, rolls: Iterable[Window], model: Model) -> Face:
+    """A face read upside down still passes for a face, but not for a clear one."""
+    readings = []
+    for window in rolls:
+        readings.append(settle(frame, window, model, passes=4, tolerance=REFRAME / 4))
+        if readings[-1].face_confidence >= MIN_CONFIDENCE:
+            break
+    return max(readings, key=lambda face: face.face_confidence)
 
 
 def settle(frame: Frame, window: Window, model: Model, *, passes: int, tolerance: float) -> Face:
