@@ -20,7 +20,7 @@ from mien.tracks import stride_for
 
 # Playlists and the like are left out: they would open other files and addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,gif,mxf,dv,yuv4mpegpipe"
-READ_AHEAD_PIXELS = 6_000_000  # more would push the network out of the processor's cache
+READ_AHEAD_PIXELS = 6_000_000
 
 
 class Video:

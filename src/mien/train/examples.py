@@ -33,10 +33,8 @@ class Material:
     def draw(self, rng: Rng, model_share: float) -> Example:
         """A random example, mirrored half of the time; at most that share is model-labelled."""
         taught = len(self.model_labelled)
-        use_model = taught and rng.random() < min(
-            model_share, taught / (taught + len(self.labelled))
-        )
-        pool = self.model_labelled if use_model else self.labelled
+        share = min(model_share, taught / (taught + len(self.labelled)))
+        pool = self.model_labelled if taught and rng.random() < share else self.labelled
         example = pool[rng.integers(len(pool))]
         return example if rng.random() < 0.5 else self.mirrored(example)
 

@@ -1,4 +1,4 @@
-"""Run a frozen trunk once over augmented crops, so that its head trains twenty times faster."""
+"""Run a frozen trunk once over augmented crops, so that its head trains over ten times faster."""
 
 import math
 import tempfile
@@ -26,12 +26,14 @@ def store_features(
     trunk: Trunk, material: Material, folder: Path, on_progress: Callable[[float], None]
 ) -> list[LandmarkBatch]:
     """Batches with features for images, mapped from files. Those already there are kept."""
-    examples, encode = material.labelled + material.model_labelled, _encoder(trunk)
+    examples = material.labelled + material.model_labelled
+    encode: Encoder | None = None  # slow to build, and a resumed run may not need it
     count, stored = math.ceil(VIEWS * len(examples) / FACES), []
     for index in range(count):
         on_progress(index / count)
         path = folder / f"{index}.safetensors"
         if not path.exists():
+            encode = encode or _encoder(trunk)
             turns = (divmod(index * FACES + row, len(examples)) for row in range(FACES))
             chosen = [material.mirrored(examples[i]) if v % 2 else examples[i] for v, i in turns]
             rng = np.random.default_rng(index)

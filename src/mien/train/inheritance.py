@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from torch import nn
+from torch import Tensor, nn
 
 from mien.errors import InputError
 from mien.schemes import Scheme
@@ -28,23 +28,30 @@ def base_folder(base: str) -> Path:
 
 def inherit_detector(network: nn.Module, base: str) -> None:
     """Copy the base's detector into the network."""
-    _copy(network, base_folder(base) / DETECTOR_FILE)
+    source = base_folder(base) / DETECTOR_FILE
+    _copy(network, onnx_weights(source), source)
 
 
 def inherit_landmarks(network: nn.Module, base: str, scheme: Scheme) -> bool:
     """Copy what fits from the base's landmark network; true if that was all of it."""
-    source = base_folder(base) / LANDMARKS_FILE
-    if isinstance(network, TransformerNetwork):
-        source = DOG_TRANSFORMER if base == "accurate" else source
-        if not any(".trunk." in name for name in onnx_weights(source)):
-            return False
+    is_transformer = isinstance(network, TransformerNetwork)
+    bundled = is_transformer and base == "accurate"
+    source = DOG_TRANSFORMER if bundled else base_folder(base) / LANDMARKS_FILE
+    stored = onnx_weights(source)
+    if is_transformer and not any(".trunk." in name for name in stored):
+        return False
     same_points = load_model(TrackingOptions(model=base)).scheme.points == scheme.points
-    _copy(network, source, "" if same_points else GENERAL_LAYERS)
+    _copy(network, stored, source, "" if same_points else GENERAL_LAYERS)
     return same_points
 
 
-def _copy(network: nn.Module, source: Path, prefixes: str | tuple[str, ...] = "") -> None:
-    weights = {name.removeprefix("network."): value for name, value in onnx_weights(source).items()}
+def _copy(
+    network: nn.Module,
+    stored: dict[str, Tensor],
+    source: Path,
+    prefixes: str | tuple[str, ...] = "",
+) -> None:
+    weights = {name.removeprefix("network."): value for name, value in stored.items()}
     for name, value in network.state_dict().items():
         if value.is_floating_point() and name.startswith(prefixes):
             if name not in weights or weights[name].shape != value.shape:
