@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import mien
-from mien.study.demo_clips import Motion, render_clip
+from mien.simulate.portraits import Motion, render_clip
 
 
 def start(folder, out, *options, largest_file=resource.RLIM_INFINITY):

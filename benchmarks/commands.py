@@ -7,7 +7,7 @@ from pathlib import Path
 from common import DATA
 from tracking_speed import command_seconds
 
-from mien.study.demo_clips import FACES, render_clip
+from mien.simulate.portraits import FACES, render_clip
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)

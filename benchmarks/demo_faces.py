@@ -7,11 +7,11 @@ import numpy as np
 from common import DOGFLW
 
 import mien
-from mien.io.frames import cut
-from mien.study.demo_clips import FACES
-from mien.tracking.warping import warp_face
-from mien.tracking.windows import Window, window_around
-from mien.train.labels import read_labels
+from mien.io.labels import read_labels
+from mien.media.frames import cut
+from mien.media.windows import Window, window_around
+from mien.simulate.portraits import FACES
+from mien.simulate.warping import warp_face
 
 BREEDS = {"beagle": "n02088364", "boston": "n02096585", "corgi": "n02113023"}
 SIZE, PHOTOS, IODS_ACROSS = 384, 24, 4.2

@@ -8,7 +8,7 @@ import numpy as np
 from common import DOGFLW
 
 import mien
-from mien.train.labels import read_labels
+from mien.io.labels import read_labels
 
 MUZZLE_DEPTH = 0.9  # IOD from the eye corners to the foremost point, for a medium muzzle
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from human_common import HUMAN, NEUTRAL, SMILING, frame_of
 
-from mien.io.frames import Frame
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
+from mien.media.frames import Frame
+from mien.models.assembly import load_model
+from mien.models.options import TrackingOptions
 from mien.tracking.tracker import find_faces
 
 MODEL = load_model(TrackingOptions("human"))

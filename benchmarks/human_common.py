@@ -6,8 +6,8 @@ import textwrap
 import numpy as np
 from common import DATA
 
-from mien.io.frames import Frame
-from mien.io.images import read_image
+from mien.media.frames import Frame
+from mien.media.images import read_image
 
 HUMAN = DATA / "human"
 NEUTRAL, SMILING = (

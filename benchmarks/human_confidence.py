@@ -11,14 +11,13 @@ from human_common import HUMAN, NEUTRAL, SMILING, frame_of, toml_array
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from mien.io.frames import Frame
-from mien.tracking.human.head import FITTED
-from mien.tracking.human.landmarker import head_of, quality_cues
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
+from mien.evaluate.accuracy import GOOD_POINT, point_errors
+from mien.media.frames import Frame
+from mien.models.assembly import load_model
+from mien.models.human.mesh import FITTED, head_of, quality_cues
+from mien.models.options import TrackingOptions
+from mien.simulate.spoiling import degrade
 from mien.tracking.tracker import find_faces, settle
-from mien.train.degrade import degrade
-from mien.train.evaluation import GOOD_POINT, point_errors
 
 
 def spoiled(image, points, iod, rng):

@@ -12,10 +12,10 @@ from human_common import HUMAN, frame_of
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from mien.io.frames import Frame
-from mien.tracking.human import downloads
-from mien.tracking.human.head import FITTED
-from mien.tracking.human.yunet import SURE, YuNet, veto_features
+from mien.media.frames import Frame
+from mien.models.human import downloads
+from mien.models.human.mesh import FITTED
+from mien.models.human.yunet import SURE, YuNet, veto_features
 from mien.train.ferplus import read_ferplus
 
 PEOPLE_KEPT = 0.99  # of these poor pictures; clear faces are never put to the veto

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from human_common import HUMAN
 
-from mien.io.frames import cut
-from mien.stats.scores import accuracy, macro_f1
-from mien.tracking.human.emotions import CROP, NETWORK_FILE, anchor_points, emotion_window
-from mien.tracking.human.head import FITTED
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
-from mien.tracking.windows import Window
+from mien.media.frames import cut
+from mien.media.windows import Window
+from mien.models.assembly import load_model
+from mien.models.human.emotions import CROP, NETWORK_FILE, anchor_points, emotion_window
+from mien.models.human.mesh import FITTED
+from mien.models.options import TrackingOptions
+from mien.stats.prediction import accuracy, macro_f1
 from mien.train.emotion_task import EmotionNetwork, EmotionProbabilities, emotion_task
 from mien.train.export import export_onnx
 from mien.train.ferplus import face_points, read_ferplus

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 from human_common import HUMAN
 
-from mien.io.frames import Frame
-from mien.stats.scores import accuracy, class_scores, macro_f1
-from mien.tracking.human.emotions import EMOTIONS, Emotions
-from mien.tracking.human.head import FITTED
-from mien.tracking.interfaces import Face
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
+from mien.media.frames import Frame
+from mien.models.assembly import load_model
+from mien.models.human.emotions import EMOTIONS, Emotions
+from mien.models.human.mesh import FITTED
+from mien.models.interfaces import Face
+from mien.models.options import TrackingOptions
+from mien.stats.prediction import accuracy, class_scores, macro_f1
 from mien.tracking.tracker import find_faces
 from mien.train.ferplus import face_points, read_ferplus
 

@@ -16,13 +16,19 @@ from human_common import HUMAN, NEUTRAL, SMILING, frame_of, ict_unit_shapes, tom
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from mien.io.frames import Frame
-from mien.schemes import load_scheme
-from mien.schemes.loading import BUILT_IN
-from mien.tracking.human import downloads
-from mien.tracking.human.head import CORNERS, EYEBALL_RADIUS, FITTED, IRISES, MeshMaps
-from mien.tracking.human.networks import MeshNetwork, mesh_window
-from mien.tracking.human.yunet import YuNet
+from mien.core.scheme import BUILT_IN, load_scheme
+from mien.media.frames import Frame
+from mien.models.human import downloads
+from mien.models.human.mesh import (
+    CORNERS,
+    EYEBALL_RADIUS,
+    FITTED,
+    IRISES,
+    MeshMaps,
+    MeshNetwork,
+    mesh_window,
+)
+from mien.models.human.yunet import YuNet
 
 # Points on an edge must stay on it, or lids and lips would never close. The subject's right half.
 EDGES = {

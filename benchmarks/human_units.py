@@ -14,15 +14,14 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from mien.io.frames import Frame
-from mien.measure.hog import hog
-from mien.tracking.human.head import FITTED, mesh_maps
-from mien.tracking.human.landmarker import head_of
-from mien.tracking.human.units import BAND_CELL, TEXTURES, Cues, eye_band
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
+from mien.media.frames import Frame
+from mien.models.assembly import load_model
+from mien.models.human.mesh import FITTED, head_of, mesh_maps
+from mien.models.human.units import BAND_CELL, TEXTURES, Cues, eye_band
+from mien.models.options import TrackingOptions
+from mien.signals.hog import hog
+from mien.simulate.warping import warp_face
 from mien.tracking.tracker import find_faces, settle
-from mien.tracking.warping import warp_face
 from mien.train.ferplus import VOTES, read_face, read_ferplus
 
 # Name, an expression that usually holds the unit, and cues (both sides; "-" where they fall).

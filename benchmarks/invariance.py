@@ -12,8 +12,8 @@ import pandas as pd
 from common import DATA
 
 import mien
-from mien.io.video import Video, write_video
-from mien.study.demo_clips import Motion, Portrait, render_clip
+from mien.media.video import Video, write_video
+from mien.simulate.portraits import Motion, Portrait, render_clip
 
 COLUMNS = ["D_face", "E_face", "E_left_ear", "E_right_ear", "E_nose_mouth"]
 CHANGES = {

@@ -12,9 +12,9 @@ import numpy as np
 
 def measure(path):
     import mien
-    from mien.study.batch import use_one_thread
+    from mien.batch.runner import use_one_thread
+    from mien.models.options import TrackingOptions
     from mien.tracking.detection import detect_file
-    from mien.tracking.options import TrackingOptions
 
     use_one_thread()
     marks = []

@@ -16,10 +16,10 @@ from common import DOGFLW
 from onnxruntime.quantization import quantize_static
 
 import mien
-from mien.io.frames import cut
-from mien.tracking.runtime import open_session
-from mien.tracking.windows import window_around
-from mien.train.evaluation import point_errors
+from mien.evaluate.accuracy import point_errors
+from mien.media.frames import cut
+from mien.media.windows import window_around
+from mien.models.networks import open_session
 from mien.train.export import export_onnx
 from mien.train.landmark_task import CROP_SIZE
 from mien.train.loop import averaged_weights

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import mien
-from mien.io.video import Video
 from mien.measure.movement import measure_movement
 from mien.measure.series import face_series
+from mien.media.video import Video
 from mien.plot.overlay import REGION_COLOURS, draw_frame
-from mien.study.demo_clips import Motion, Portrait, render_clip
+from mien.simulate.portraits import Motion, Portrait, render_clip
 
 figure = Figure(figsize=(12, 2.9), layout="constrained")
 *pictures, trace = figure.subplots(1, 4, width_ratios=(1, 1, 1, 1.7))

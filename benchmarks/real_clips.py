@@ -11,9 +11,9 @@ import numpy as np
 from common import DATA
 
 import mien
-from mien.io.media import is_video
-from mien.io.video import Video
+from mien.core.files import is_video
 from mien.measure.series import face_series
+from mien.media.video import Video
 from mien.plot.overlay import draw_frame
 
 

@@ -16,9 +16,9 @@ import pandas as pd
 from common import DOGFLW
 
 import mien
-from mien.study.demo_clips import Motion, Portrait, render_clip
-from mien.tracking.warping import close_eyes
-from mien.train.labels import read_labels
+from mien.io.labels import read_labels
+from mien.simulate.portraits import Motion, Portrait, render_clip
+from mien.simulate.warping import close_eyes
 
 SCHEME = mien.load_scheme("dog")
 STILL = Motion(pan=0.3, zoom=0.08, roll=12, noise=3, hertz=3)

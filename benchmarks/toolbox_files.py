@@ -19,8 +19,8 @@ from common import DATA
 from toolbox_common import LENGTHS, cpu_ms, load_pyfeat, print_header, print_row
 
 import mien
-from mien.io.files import WRITERS
-from mien.tracks import build_tracks
+from mien.core.tracks import build_tracks
+from mien.io.track_files import WRITERS
 
 FORMATS = DATA / "formats"
 POINTS = [f"point{number}" for number in range(12)]

@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from toolbox_common import LENGTHS, cpu_ms, load_pyfeat, print_header, print_row
 
 from mien import signals, stats
-from mien.tracks import build_tracks, signal
+from mien.core.tracks import build_tracks, signal
 
 UNITS = [f"AU{number:02}" for number in range(20)]
 # Each is (mien, Fex), given `data(frames)`.

@@ -16,9 +16,9 @@ import numpy as np
 from common import DATA, best_time
 
 import mien
-from mien.io.video import Video
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
+from mien.media.video import Video
+from mien.models.assembly import load_model
+from mien.models.options import TrackingOptions
 from mien.tracking.tracker import track
 
 SOURCE = DATA / "dog_videos/golden_approaches.mp4"

@@ -13,7 +13,7 @@ from common import DATA, DOGFLW
 
 import mien
 from mien.cli.shared import progress_bar
-from mien.tracking.models import DETECTOR_FILE, DOG, DOG_TRANSFORMER, LANDMARKS_FILE
+from mien.models.assembly import DETECTOR_FILE, DOG, DOG_TRANSFORMER, LANDMARKS_FILE
 from mien.train.material import pictures_in
 from mien.train.recipe import Recipe
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 import mien
-from mien.tracks import build_tracks
+from mien.core.tracks import build_tracks
 
 SCHEME = mien.load_scheme("dog")
 TIME = np.arange(150) / 25

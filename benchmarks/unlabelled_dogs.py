@@ -18,7 +18,7 @@ import torch
 from common import DOGFLW
 
 import mien
-from mien.io.images import read_image
+from mien.media.images import read_image
 from mien.train.loop import Task, fit
 from mien.train.material import pictures_in
 from mien.train.networks import normalised

@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import mien
-from mien.study.demo_clips import Motion, render_clip
+from mien.simulate.portraits import Motion, render_clip
 
 
 def main(folder):

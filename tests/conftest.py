@@ -30,7 +30,7 @@ def paper_clips(shared, tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def one_thread():
-    from mien.study.batch import use_one_thread
+    from mien.batch.runner import use_one_thread
 
     use_one_thread()
 
@@ -38,7 +38,7 @@ def one_thread():
 @pytest.fixture(scope="session")
 def dog_clip(tmp_path_factory):
     """A one-second synthetic clip with a swinging left ear, and its true landmarks."""
-    from mien.study.demo_clips import Motion, render_clip
+    from mien.simulate.portraits import Motion, render_clip
 
     path = tmp_path_factory.mktemp("clip") / "rex.mp4"
     return path, render_clip(path, motion=Motion(left_ear=0.1), seconds=1.0)

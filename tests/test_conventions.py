@@ -11,19 +11,8 @@ from mien.cli import COMMANDS
 
 SOURCE = Path(mien.__file__).parent
 LAYERS = [
-    *(
-        "errors",
-        "extras",
-        "lazy",
-        "text",
-        "schemes",
-        "tracks",
-        "io",
-        "measure",
-        "tracking",
-        "stats",
-    ),
-    *("plot", "report", "study", "train", "audit", "cli", "__main__"),
+    *("core", "media", "io", "measure", "signals", "models", "tracking", "simulate", "stats"),
+    *("plot", "report", "batch", "study", "evaluate", "train", "audit", "cli", "__main__"),
 ]
 HEAVY = {"numpy", "pandas", "xarray", "cv2", "av", "onnxruntime", "torch", "matplotlib", "scipy"}
 
@@ -93,7 +82,7 @@ def test_nothing_is_unpickled():
 
 def test_bundled_weights_stay_small():
     def megabytes(species):
-        files = (SOURCE / "tracking/weights" / species).rglob("*.*")
+        files = (SOURCE / "models/weights" / species).rglob("*.*")
         return sum(path.stat().st_size for path in files) / 1e6
 
     assert 1 < megabytes("dog") <= 40

@@ -6,9 +6,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from mien.io.images import read_image
-from mien.io.video import write_video
-from mien.study.demo_clips import Motion, Portrait, render_frames
+from mien.media.images import read_image
+from mien.media.video import write_video
+from mien.simulate.portraits import Motion, Portrait, render_frames
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -5,7 +5,7 @@ import pytest
 
 from mien.audit.data import Sampling, list_items, sample
 from mien.audit.prompts import load_prompt, pdf_pages
-from mien.errors import InputError, UsageError
+from mien.core.errors import InputError, UsageError
 
 
 def drawn(source, examples=0, **sampling):

@@ -8,7 +8,7 @@ import pytest
 from mien.audit import Settings
 from mien.audit.endpoint import open_model
 from mien.cli import main
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 
 ONE_BY_ONE = Settings(concurrency=1, retries=0)
 KEY = "made-up-key-0123456789"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mien.audit import FunctionModel, parse_answer
 from mien.audit.parsing import spell_out_letter
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 
 EMOTIONS = ["angry", "happy", "relaxed", "sad"]
 CLASSES = {"emotions": EMOTIONS, "valence": ["positive", "negative"]}

@@ -6,7 +6,7 @@ from PIL import Image
 
 from mien.audit import compositing
 from mien.audit.segmenter import misses_close_up
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 
 
 @given(st.integers(0, 1000), st.sets(st.sampled_from(["top", "bottom", "left", "right"])))

@@ -8,7 +8,7 @@ from PIL import Image
 from mien.audit import FunctionModel
 from mien.audit.baselines import Features
 from mien.audit.results import analyse
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 
 CLASSES = ["angry", "happy", "sad"]
 

@@ -8,7 +8,7 @@ import pytest
 
 import mien
 from mien.cli import main
-from mien.io.video import write_video
+from mien.media.video import write_video
 
 REGIONS = ["face", "left_eye", "right_eye", "nose_mouth", "left_ear", "right_ear"]
 

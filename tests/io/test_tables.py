@@ -4,9 +4,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from mien.errors import InputError
-from mien.io.csv_output import write_csv
-from mien.io.tables import read_table
+from mien.core.errors import InputError
+from mien.io.tables import read_table, write_csv
 
 CLEAN = "file,subject,age\na.mp4,007,1.5\nb.mp4,Zoë,2\n"
 

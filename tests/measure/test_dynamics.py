@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import mien
+from mien.core.scheme import parse_scheme
+from mien.core.tracks import build_tracks
 from mien.measure import head
-from mien.measure.masking import pad_gaps
-from mien.schemes import parse_scheme
-from mien.tracks import build_tracks
+from mien.measure.series import pad_gaps
 
 DOG = mien.load_scheme("dog")
 EAR_TIP = DOG.points.index("left_ear_tip")

@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 import mien
-from mien.io.video import Video
+from mien.core.tracks import signal
+from mien.media.video import Video
 from mien.plot.face_model import HEAT, action_face, action_points, animate_action_face
-from mien.tracks import signal
 
 SCHEME = mien.load_scheme("human")
 UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 11, 12, 14, 15, 17, 20, 23, 24, 25, 26, 28, 43)

@@ -4,8 +4,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import mien
+from mien.core.tracks import POSE_SIGNS, build_tracks, signal
 from mien.plot.faces import pose_axes
-from mien.tracks import POSE_SIGNS, build_tracks, signal
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mien.errors import InputError
-from mien.stats.folds import assign_folds, subject_folds
+from mien.core.errors import InputError
+from mien.stats.prediction import assign_folds, subject_folds
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.sampled_from("abc")), min_size=2), st.booleans())

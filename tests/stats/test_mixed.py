@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import mien
-from mien.errors import InputError, UsageError
+from mien.core.errors import InputError, UsageError
 from mien.stats.formula import Variable
 from mien.stats.mixed import mixed_model
 from mien.stats.permutation import permutation_test

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from mien.errors import InputError
-from mien.stats import scores
+from mien.core.errors import InputError
+from mien.stats import prediction as scores
 
 
 def test_scores_agree_with_scikit_learn():

@@ -5,11 +5,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from mien.errors import InputError, UsageError
-from mien.study.design import design_from_pattern, read_design
-from mien.study.events import design_from_events
-from mien.study.inputs import Input
-from mien.study.matching import InputIndex
+from mien.batch.inputs import Input
+from mien.core.errors import InputError, UsageError
+from mien.io.names import InputIndex
+from mien.study.design import design_from_events, design_from_pattern, read_design
 from mien.study.request import AnalysisOptions, resolve_request
 
 CLEAN = """file,subject,condition,start,end,age
@@ -65,7 +64,8 @@ def test_problems_are_listed_together(tmp_path):
 
 
 def test_a_name_never_matches_by_guess():
-    index = InputIndex(inputs("a/rex.mp4", "b/rex.mp4", "b/bo.mp4.nc", "c/max.mp4", "c/max.csv"))
+    found = inputs("a/rex.mp4", "b/rex.mp4", "b/bo.mp4.nc", "c/max.mp4", "c/max.csv")
+    index = InputIndex({entry.name: entry.path for entry in found})
     assert [index.find(name) for name in ("B/Rex", "bo.mp4", "bo", "max.CSV")] == [
         "b/rex.mp4",
         "b/bo.mp4.nc",

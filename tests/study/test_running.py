@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 
 import mien
+from mien.batch.runner import Batch
 from mien.cli import main
-from mien.errors import UsageError
-from mien.io.video import write_video
-from mien.study.batch import Batch
+from mien.core.errors import UsageError
+from mien.core.tracks import build_tracks, signal
+from mien.media.video import write_video
 from mien.study.request import AnalysisOptions
 from mien.study.running import run_study
-from mien.tracks import build_tracks, signal
 
 DOG = mien.load_scheme("dog")
 
@@ -328,7 +328,7 @@ def test_the_report_in_a_browser(run, tmp_path, page, monkeypatch):
     )
     film = [(frame / 25, np.full((300, 320, 3), 2 * frame, np.uint8)) for frame in range(100)]
     write_video(tmp_path / "film.mp4", film, fps=25)
-    monkeypatch.setattr("mien.study.loading.LoadOptions.check", lambda *_: None)
+    monkeypatch.setattr("mien.batch.cache.LoadOptions.check", lambda *_: None)
     from mien.study import previews
 
     real = previews.write_preview

@@ -3,11 +3,10 @@ import numpy as np
 import pytest
 
 import mien
-from mien.io.frames import Frame
-from mien.study.demo_clips import Motion, Portrait, render_frames
-from mien.tracking.flow import SIZE, Glimpse, departures, follow_points
-from mien.tracking.patches import bend
-from mien.tracking.windows import window_around
+from mien.media.frames import Frame
+from mien.media.windows import window_around
+from mien.simulate.portraits import Motion, Portrait, render_frames
+from mien.tracking.flow import SIZE, Glimpse, bend, departures, follow_points
 
 DOG = mien.load_scheme("dog")
 

@@ -7,16 +7,16 @@ import xarray as xr
 from PIL import Image
 
 import mien
-from mien.io.frames import Frame
-from mien.study.demo_clips import Motion, Portrait, render_clip, render_frames
+from mien.core.tracks import Status
+from mien.media.frames import Frame
+from mien.models.assembly import load_model
+from mien.models.options import TrackingOptions
+from mien.simulate.portraits import Motion, Portrait, render_clip, render_frames
+from mien.simulate.warping import close_eyes, draw_lids
 from mien.tracking.detection import assemble_tracks
+from mien.tracking.flow import lid_movement
 from mien.tracking.fusion import fuse
-from mien.tracking.lids import lid_movement
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
 from mien.tracking.tracker import find_faces, track
-from mien.tracking.warping import close_eyes, draw_lids
-from mien.tracks import Status
 
 DOG = mien.load_scheme("dog")
 FACES = {breed: Portrait.averaged(breed) for breed in ("beagle", "boston", "corgi")}

@@ -8,16 +8,16 @@ import torch
 from PIL import Image
 
 import mien
-from mien.io.frames import Frame
-from mien.study.demo_clips import Portrait
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
-from mien.tracking.windows import window_around
+from mien.io.labels import Labelled
+from mien.media.frames import Frame
+from mien.media.windows import window_around
+from mien.models.assembly import load_model
+from mien.models.options import TrackingOptions
+from mien.simulate.portraits import Portrait
 from mien.train.distillation import teacher_examples
 from mien.train.examples import Example, Material
 from mien.train.feature_store import stored_batch
 from mien.train.inheritance import inherit_landmarks
-from mien.train.labels import Labelled
 from mien.train.landmark_task import FACES, NEGATIVES, TWINS, LandmarkBatch
 from mien.train.transformer import TransformerNetwork
 

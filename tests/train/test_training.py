@@ -9,9 +9,9 @@ from PIL import Image
 
 import mien
 from mien.cli import main
-from mien.schemes import scheme_template
-from mien.study.demo_clips import Portrait
-from mien.train.labels import read_labels
+from mien.core.scheme import scheme_template
+from mien.io.labels import read_labels
+from mien.simulate.portraits import Portrait
 from mien.train.loop import Task, fit
 
 DOG = mien.load_scheme("dog")

@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 
 import mien
-from mien.io.images import read_image
-from mien.io.video import write_video
-from mien.tracking.learned_units import reduced, unit_scores
-from mien.tracking.warping import warp_face
-from mien.train import unit_fitting
-from mien.train.unit_codes import read_codes
-from mien.train.unit_training import _coded_frames, train_units
+from mien.io.unit_codes import read_codes
+from mien.media.images import read_image
+from mien.media.video import write_video
+from mien.models.learned_units import reduced, unit_scores
+from mien.simulate.warping import warp_face
+from mien.train import units as unit_fitting
+from mien.train.units import _coded_frames, train_units
 
 
 @pytest.fixture

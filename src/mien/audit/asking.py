@@ -11,8 +11,8 @@ from mien.audit.pictures import digest, picture_digest
 from mien.audit.prompts import Script
 from mien.audit.scenes import REPEAT, Stage
 from mien.audit.store import AnswerStore
-from mien.errors import MienError
-from mien.io.frames import Image
+from mien.core.errors import MienError
+from mien.media.frames import Image
 
 Progress = Callable[[str, float], None]
 

@@ -20,10 +20,10 @@ from mien.audit.faces import dog_model, largest_face
 from mien.audit.hub import local_library, network, normalised
 from mien.audit.pictures import digest, load_picture, picture_digest, resize
 from mien.audit.scenes import ORIGINAL
-from mien.io.atomic import write_bytes
-from mien.io.frames import Frame, Image
+from mien.core.files import write_bytes
 from mien.measure.head import fit_head
-from mien.stats.folds import subject_folds
+from mien.media.frames import Frame, Image
+from mien.stats.prediction import subject_folds
 
 BASELINES = ("dinov2", "landmarks", "background")
 DINO, DINO_SIDE = "facebook/dinov2-small", 224

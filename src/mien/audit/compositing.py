@@ -5,7 +5,7 @@ import numpy as np
 
 from mien.audit.pictures import resize, shrink
 from mien.audit.segmenter import Boxes, Mask
-from mien.io.frames import GREY, Image
+from mien.media.frames import GREY, Image
 
 SIZES = (0.7, 1.0)  # of the dog's size in the original
 _EDGE = 0.02  # a dog this near the picture's edge is cut off by it

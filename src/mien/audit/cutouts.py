@@ -8,9 +8,9 @@ import numpy as np
 
 from mien.audit.pictures import digest, encode, picture_digest
 from mien.audit.segmenter import Boxes, Mask
-from mien.io.atomic import write_bytes, write_text
-from mien.io.frames import Image
-from mien.io.images import read_image
+from mien.core.files import write_bytes, write_text
+from mien.media.frames import Image
+from mien.media.images import read_image
 
 _SMALLEST_DOG = 0.003  # of the picture; a smaller mask is a failed one
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from mien.audit.faces import video_faces
 from mien.audit.pictures import digest, load_picture, picture_digest
-from mien.errors import InputError, UsageError
-from mien.io.media import is_image, is_video
-from mien.io.paths import walk_files
+from mien.core.errors import InputError, UsageError
+from mien.core.files import is_image, is_video, walk_files
 from mien.io.tables import clean_text, is_missing, raise_problems, read_table
 
 MAX_CLASSES = 26  # a letter each

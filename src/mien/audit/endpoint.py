@@ -11,9 +11,8 @@ from urllib.parse import urlsplit
 from mien.audit.local import LocalModel
 from mien.audit.models import ModelUnusableError, Reply, Settings, Status, Turn, VisionModel
 from mien.audit.pictures import encode
-from mien.errors import UsageError
-from mien.extras import require
-from mien.io.frames import Image
+from mien.core.errors import UsageError, require
+from mien.media.frames import Image
 
 # Each provider's address, and the variable that holds its key.
 PROVIDERS = {

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from mien.audit.pictures import LONGEST_SIDE, digest, encode, seeded
-from mien.io.atomic import write_bytes, write_text
-from mien.io.frames import Frame, Image
-from mien.io.video import Video
-from mien.tracking.interfaces import Face, Model
-from mien.tracking.models import load_model
-from mien.tracking.options import TrackingOptions
+from mien.core.files import write_bytes, write_text
+from mien.media.frames import Frame, Image
+from mien.media.video import Video
+from mien.media.windows import window_around
+from mien.models.assembly import load_model
+from mien.models.interfaces import Face, Model
+from mien.models.options import TrackingOptions
 from mien.tracking.tracker import find_faces
-from mien.tracking.windows import window_around
 
 _SEARCH_RATE = 4  # frames a second; nearer ones are almost the same picture
 

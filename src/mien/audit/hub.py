@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from mien.errors import MienError
-from mien.extras import require
+from mien.core.errors import MienError, require
 
 
 def local_library(name: str) -> Any:

@@ -12,7 +12,7 @@ from jinja2 import TemplateError
 from mien.audit.hub import local_library, network, pretrained
 from mien.audit.models import ModelUnusableError, Reply, Settings, Turn
 from mien.audit.pictures import picture_digest
-from mien.io.paths import walk_files
+from mien.core.files import walk_files
 
 
 class LocalModel:

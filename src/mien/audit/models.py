@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-from mien.errors import MienError, UsageError
-from mien.io.frames import Image
+from mien.core.errors import MienError, UsageError
+from mien.media.frames import Image
 
 # "failed": no reply came. "refusal": the endpoint itself marked the reply as one.
 Status = Literal["ok", "refusal", "cut_off", "filtered", "empty", "failed", "not_asked"]

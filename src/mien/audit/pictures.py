@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 import PIL.Image
 
-from mien.io.frames import Image
-from mien.io.images import read_image
+from mien.media.frames import Image
+from mien.media.images import read_image
 
 LONGEST_SIDE = 768
 

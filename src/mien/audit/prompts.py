@@ -9,10 +9,9 @@ from mien.audit.data import Dataset
 from mien.audit.models import Turn
 from mien.audit.pictures import digest, load_picture, picture_digest
 from mien.audit.vocabulary import read_settings, read_toml
-from mien.errors import InputError, UsageError
-from mien.extras import require
-from mien.io.frames import Image
-from mien.io.paths import check_file
+from mien.core.errors import InputError, UsageError, require
+from mien.core.files import check_file
+from mien.media.frames import Image
 
 SYSTEMS = {
     "none": "",

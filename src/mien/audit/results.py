@@ -8,7 +8,7 @@ import pandas as pd
 from mien.audit.flips import flip_table
 from mien.audit.scoring import comparison_table, confusion_table, drop_table, score_table
 from mien.audit.verdicts import verdict_table
-from mien.io.csv_output import write_csv
+from mien.io.tables import write_csv
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,9 @@ from mien.audit.scoring import RUN
 from mien.audit.segmenter import Segmenter
 from mien.audit.store import AnswerStore
 from mien.audit.vocabulary import Synonyms, read_synonyms
-from mien.errors import MienError, UsageError
-from mien.io.atomic import write_text
-from mien.study.loading import mark_output
+from mien.batch.cache import mark_output
+from mien.core.errors import MienError, UsageError
+from mien.core.files import write_text
 
 RECORD, REPORT = "audit.json", "report.html"
 _CACHE = ".cache"  # hidden, so that its pictures are never taken for data

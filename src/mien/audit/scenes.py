@@ -13,10 +13,9 @@ from mien.audit.cutouts import Cutouts
 from mien.audit.data import Dataset, Item
 from mien.audit.faces import face_crop
 from mien.audit.pictures import load_picture, seeded
-from mien.errors import InputError, UsageError
-from mien.io.frames import GREY, Image
-from mien.io.media import is_image
-from mien.io.paths import walk_files
+from mien.core.errors import InputError, UsageError
+from mien.core.files import is_image, walk_files
+from mien.media.frames import GREY, Image
 
 ORIGINAL, REPEAT, PASTED_BACK = "original", "repeat", "pasted_back"
 NO_BACKGROUND, BARS = "no_background", "bars"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from mien.audit.inference import Array, estimate, mcnemar, ratio, resampled_totals
 from mien.audit.scenes import ORIGINAL
-from mien.stats import scores as shared
+from mien.stats import prediction as shared
 from mien.stats.mixed import holm
 
 RUN = ["dataset", "model", "prompt", "scene"]

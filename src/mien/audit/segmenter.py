@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mien.audit.hub import local_library, network, normalised
 from mien.audit.pictures import resize
-from mien.io.frames import Image
+from mien.media.frames import Image
 
 Boxes = NDArray[np.float64]  # (dog, 4): left, top, right, bottom in pixels
 Mask = NDArray[np.bool_]

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from mien.audit.models import COMPLETE, Reply
-from mien.io.atomic import write_text
+from mien.core.files import write_text
 
 
 class AnswerStore:

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from mien.errors import InputError, UsageError
-from mien.text import read_text
+from mien.core.errors import InputError, UsageError
+from mien.core.files import read_text
 
 Synonyms = Mapping[str, Sequence[str]]
 

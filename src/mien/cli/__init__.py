@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 import mien
-from mien.errors import MienError, UsageError
+from mien.core.errors import MienError, UsageError
 
 COMMANDS = {
     "demo": "render a small synthetic study, then run it",

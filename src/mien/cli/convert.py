@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Read one track file and write it in another format."""
-    from mien.io.files import output_format, read, write
+    from mien.io.track_files import output_format, read, write
 
     source, target = arguments.input, arguments.output
     to = output_format(target, arguments.to)

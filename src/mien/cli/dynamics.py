@@ -16,9 +16,9 @@ def run(arguments: argparse.Namespace) -> int:
     """Print one CSV row for each file and individual."""
     import pandas as pd
 
-    from mien.io.csv_output import csv_text
-    from mien.study.inputs import find_inputs
-    from mien.study.jobs import dynamics_job
+    from mien.batch.inputs import find_inputs
+    from mien.batch.jobs import dynamics_job
+    from mien.io.tables import csv_text
 
     options = shared.load_options(arguments)
     inputs = find_inputs(arguments.inputs)

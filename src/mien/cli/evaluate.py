@@ -16,10 +16,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the scores."""
-    from mien.io.csv_output import write_csv
-    from mien.tracking.models import load_model
-    from mien.train.evaluation import evaluate
-    from mien.train.labels import read_labels
+    from mien.evaluate.accuracy import evaluate
+    from mien.io.labels import read_labels
+    from mien.io.tables import write_csv
+    from mien.models.assembly import load_model
 
     model = load_model(shared.tracking_options(arguments))
     labelled = read_labels(arguments.labels, model.scheme)

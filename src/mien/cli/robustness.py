@@ -18,11 +18,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the table, and store it with its plot."""
-    from mien.io.csv_output import write_csv
+    from mien.evaluate.robustness import stress_test
+    from mien.io.tables import write_csv
+    from mien.models.assembly import load_model
     from mien.plot.degradation import write_degradation_plot
-    from mien.tracking.models import load_model
     from mien.train.material import sample_pictures
-    from mien.train.robustness import stress_test
 
     model = load_model(shared.tracking_options(arguments))
     with shared.progress_bar("Spoiling pictures") as advance:

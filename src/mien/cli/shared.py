@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from mien.tracking.options import DEFAULT, TrackingOptions
+from mien.models.options import DEFAULT, TrackingOptions
 
 if TYPE_CHECKING:
-    from mien.study.batch import Batch, Outcome
-    from mien.study.loading import LoadOptions
+    from mien.batch.cache import LoadOptions
+    from mien.batch.runner import Batch, Outcome
 
 
 def add_model_options(parser: argparse.ArgumentParser, *, describers: bool = True) -> None:
@@ -64,7 +64,7 @@ def tracking_options(arguments: argparse.Namespace) -> TrackingOptions:
 
 def load_options(arguments: argparse.Namespace) -> LoadOptions:
     """The parsed form of `add_input_options`."""
-    from mien.study.loading import LoadOptions
+    from mien.batch.cache import LoadOptions
 
     return LoadOptions(tracking_options(arguments), arguments.fps, arguments.scheme)
 
@@ -95,7 +95,7 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
 @contextmanager
 def batch_with_progress(arguments: argparse.Namespace) -> Iterator[Batch]:
     """A batch runner that shows one bar, and each input's errors and warnings as they come."""
-    from mien.study.batch import Batch, use_one_thread
+    from mien.batch.runner import Batch, use_one_thread
 
     def tell(outcome: Outcome[Any]) -> None:
         for note in outcome.notes:

@@ -42,9 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Train, with a progress bar."""
-    from mien.extras import require
-    from mien.schemes import load_scheme
-    from mien.train.labels import read_labels
+    from mien.core.errors import require
+    from mien.core.scheme import load_scheme
+    from mien.io.labels import read_labels
     from mien.train.material import pictures_in
 
     recipe = Recipe(**shared.given(arguments, Recipe))

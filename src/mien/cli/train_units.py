@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Train, and print the scores."""
-    from mien.train.unit_codes import read_codes
-    from mien.train.unit_training import SKIPPED_FILE, train_units
+    from mien.io.unit_codes import read_codes
+    from mien.train.units import SKIPPED_FILE, train_units
 
     codes = read_codes(arguments.codes, media=arguments.media, present_from=arguments.present_from)
     with shared.batch_with_progress(arguments) as batch:

@@ -16,11 +16,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 from python_calamine import CalamineWorkbook
 
-from mien.errors import InputError, UsageError
-from mien.io.notices import notice
-from mien.io.paths import check_file
+from mien.core.errors import InputError, UsageError, notice
+from mien.core.files import check_file, read_text
 from mien.io.tables import Table, column_name, parse_number, read_table
-from mien.text import read_text
 
 COLUMNS = ["observation", "file", "subject", "behavior", "modifiers", "start", "end"]
 _ALIASES = {

@@ -6,12 +6,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.errors import InputError
+from mien.core.errors import InputError
+from mien.core.scheme import Measure, Scheme
+from mien.core.tracks import POSE_SIGNS, scheme_of, signal
 from mien.measure.head import Array, HeadFit, fit_head
-from mien.measure.masking import MIN_CONFIDENCE, true_runs, unbroken_runs
-from mien.measure.series import FaceSeries, face_series
-from mien.schemes import Measure, Scheme
-from mien.tracks import POSE_SIGNS, scheme_of, signal
+from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series, true_runs, unbroken_runs
 
 BLINK = "blink"
 SHUT_SHARE, OPEN_SHARE = 0.6, 0.8  # of the individual's usual opening

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mien.schemes import Scheme
+from mien.core.scheme import Scheme
 
 Array = NDArray[np.floating]
 

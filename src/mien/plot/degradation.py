@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mien.io.atomic import atomic_path
+from mien.core.files import atomic_path
 
 _SCORES = {
     "detection_AP": "detection AP",

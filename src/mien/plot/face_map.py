@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 from numpy.typing import NDArray
 
+from mien.core.scheme import Scheme
 from mien.plot.study import WIDTH, styled
-from mien.schemes import Scheme
 
 _PER_ROW = 6
 _GAP = 1.15  # between faces, in face sizes

@@ -19,12 +19,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Annulus, Circle, Ellipse, Patch, Polygon
 from PIL import Image as Pillow
 
-from mien.errors import InputError, UsageError
-from mien.io.atomic import atomic_path
-from mien.io.frames import Image
-from mien.io.video import write_video
-from mien.schemes import load_scheme
-from mien.tracking.folders import BUNDLED
+from mien.core.errors import InputError, UsageError
+from mien.core.files import atomic_path
+from mien.core.scheme import load_scheme
+from mien.media.frames import Image
+from mien.media.video import write_video
+from mien.models.folders import BUNDLED
 
 Units: TypeAlias = Mapping[str, float] | pd.Series | xr.DataArray
 

@@ -13,20 +13,18 @@ from matplotlib.patches import Rectangle
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 from scipy.spatial.transform import Rotation
 
-from mien.errors import InputError, UsageError
-from mien.io.images import read_image
-from mien.io.media import is_image
-from mien.io.video import Video
+from mien.core.errors import InputError, UsageError
+from mien.core.files import is_image
+from mien.core.tracks import POSE_SIGNS, scheme_of, source_of, validate_tracks
 from mien.measure.geometry import head_pose
 from mien.measure.head import fit_head
-from mien.measure.masking import MIN_CONFIDENCE
-from mien.measure.movement import mean_present
-from mien.measure.series import face_series
-from mien.measure.signals.selection import select
-from mien.measure.summary import dynamics
+from mien.measure.movement import dynamics, mean_present
+from mien.measure.series import MIN_CONFIDENCE, face_series
+from mien.media.images import read_image
+from mien.media.video import Video
 from mien.plot.face_map import draw_regions
 from mien.plot.series import bars, given_or_new, nearest_record, plain
-from mien.tracks import POSE_SIGNS, scheme_of, source_of, validate_tracks
+from mien.signals.selection import select
 
 _AXIS_COLOURS = ("#d55e00", "#009e73", "#56b4e9")  # to the subject's left, up, and forward
 _BAR_FAMILIES = (

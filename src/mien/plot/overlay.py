@@ -7,14 +7,12 @@ import cv2
 import numpy as np
 import xarray as xr
 
-from mien.io.atomic import write_bytes
-from mien.io.frames import Frame, Image
-from mien.io.images import read_image
-from mien.io.media import is_image
-from mien.io.video import Video, write_video
-from mien.measure.masking import MIN_CONFIDENCE
-from mien.measure.series import FaceSeries, face_series
-from mien.schemes import Scheme
+from mien.core.files import is_image, write_bytes
+from mien.core.scheme import Scheme
+from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series
+from mien.media.frames import Frame, Image
+from mien.media.images import read_image
+from mien.media.video import Video, write_video
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 REGION_COLOURS = [(86, 180, 233), (0, 200, 140), (240, 228, 66), (230, 159, 0), (224, 121, 187)]

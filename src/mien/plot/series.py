@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
-from mien.errors import UsageError
-from mien.measure.masking import true_runs
-from mien.measure.signals.channels import Channels, mean_and_sd
-from mien.measure.signals.spectral import wavelet
+from mien.core.errors import UsageError
+from mien.measure.series import true_runs
+from mien.signals.channels import Channels, mean_and_sd
+from mien.signals.features import wavelet
 
 MOST_IN_LEGEND = 12
 

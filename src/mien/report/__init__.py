@@ -2,7 +2,6 @@
 
 from markupsafe import Markup
 
-from mien.report.numbers import format_number, format_p, p_equals
 from mien.report.parts import (
     Section,
     asset,
@@ -11,11 +10,14 @@ from mien.report.parts import (
     data_block,
     details,
     figure,
+    format_number,
+    format_p,
     gallery,
     heading,
     image,
     jpeg_of,
     link,
+    p_equals,
     page,
     paragraph,
     section,

@@ -1,15 +1,5 @@
 """Statistics: tables in, tables out. The unit is the subject, never the frame."""
 
-from mien.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__,
-    {
-        "isc": "mien.stats.correlation",
-        "mixed_model": "mien.stats.mixed",
-        "predict": "mien.stats.prediction",
-        "regress": "mien.stats.linear",
-        "synchrony": "mien.stats.correlation",
-        "ttest": "mien.stats.linear",
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -14,8 +14,8 @@ import xarray as xr
 from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
-from mien.errors import InputError, UsageError
-from mien.measure.signals.channels import Array, Channels, check_choice, mean_and_sd, ticks
+from mien.core.errors import InputError, UsageError
+from mien.signals.channels import Array, Channels, check_choice, mean_and_sd, ticks
 
 MIN_OVERLAP = 10  # frames
 

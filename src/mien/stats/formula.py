@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 
 TRANSFORMS = ("log", "sqrt", "factor")
 MAX_LENGTH, MAX_OPERATORS = 2000, 8

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mien.errors import InputError, UsageError
+from mien.core.errors import InputError, UsageError
 from mien.stats.formula import Term, Variable
 from mien.stats.reml import Array, Codes
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mien.errors import InputError
+from mien.core.errors import InputError
 from mien.stats.mixed import holm
 from mien.stats.observations import Names, column_list, group_means, number_columns, subjects_of
 

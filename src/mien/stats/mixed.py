@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 from mien.stats.formula import Formula, Grouping, Variable, parse_formula, term_name
 from mien.stats.layout import Layout, combined_codes, numbers, predictor, varies_within
 from mien.stats.reml import Array, Codes, Solution, UntestableError, fit_reml

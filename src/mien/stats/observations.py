@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mien.errors import InputError, UsageError
+from mien.core.errors import InputError, UsageError
 
 Names = str | Sequence[str]
 

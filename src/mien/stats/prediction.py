@@ -1,10 +1,13 @@
 """How well measures predict something, in subjects that the model has not seen."""
 
+import warnings
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.impute import SimpleImputer
@@ -12,10 +15,152 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mien.errors import InputError, UsageError
-from mien.stats.folds import assign_folds
+from mien.core.errors import InputError, UsageError
 from mien.stats.observations import Names, column_list, number_columns, subjects_of
-from mien.stats.scores import accuracy, balanced_accuracy, macro_f1
+
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+def assign_folds(
+    subjects: ArrayLike, *, labels: ArrayLike | None = None, folds: int = 5, seed: int = 0
+) -> NDArray[np.intp]:
+    """Each row's fold, from 0. A subject's rows share a fold; `labels` are spread evenly.
+
+    With fewer subjects than `folds`, each subject is a fold. Where every row stands alone, pass
+    `range(len(labels))` as the subjects.
+
+    >>> fold = assign_folds(["rex", "rex", "bo", "max"])
+    >>> bool(fold[0] == fold[1]), len(set(fold))
+    (True, 3)
+    """
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    if folds < 2:
+        raise UsageError(f"folds must be 2 or more, not {folds}")
+    groups = _codes(subjects, "subject")
+    classes = np.zeros_like(groups) if labels is None else _codes(labels, "label")
+    if len(classes) != len(groups):
+        raise UsageError(f"{len(groups)} subjects were given for {len(classes)} labels")
+    count = len(set(groups))
+    if count < 2:
+        raise InputError(f"cross-validation needs two or more subjects, and there is {count}")
+    if count <= folds:
+        return groups
+    if np.bincount(classes).max() < folds:
+        classes = np.zeros_like(groups)
+    alone = count == len(groups)
+    splitter = (StratifiedKFold if alone else StratifiedGroupKFold)(
+        folds, shuffle=True, random_state=seed
+    )
+    fold = np.empty_like(groups)
+    with warnings.catch_warnings():
+        # A rare class cannot be in every fold, and need not be.
+        warnings.filterwarnings("ignore", "The least populated class")
+        for number, (_, test) in enumerate(
+            splitter.split(groups, classes, None if alone else groups)
+        ):
+            fold[test] = number
+    return np.unique(fold, return_inverse=True)[1]
+
+
+def subject_folds(
+    subjects: ArrayLike, *, labels: ArrayLike | None = None, folds: int = 5, seed: int = 0
+) -> list[Split]:
+    """The (training rows, test rows) of each fold of `assign_folds`; fits scikit-learn's `cv`."""
+    fold = assign_folds(subjects, labels=labels, folds=folds, seed=seed)
+    return [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in np.unique(fold)]
+
+
+def _codes(values: ArrayLike, what: str) -> NDArray[np.intp]:
+    codes = pd.factorize(np.asarray(values, dtype=object))[0]
+    if (codes < 0).any():
+        raise InputError(f"{(codes < 0).sum()} of {len(codes)} rows have no {what}")
+    return codes
+
+
+OTHER = "(other)"
+Classes = Sequence[Hashable] | None
+
+
+def confusion(truth: ArrayLike, predicted: ArrayLike, classes: Classes = None) -> pd.DataFrame:
+    """Counts with a row for each true class and a column for each predicted one.
+
+    `classes` defaults to the true ones, sorted. A last column, "(other)", appears when some
+    predictions are none of them.
+
+    >>> confusion(["a", "a", "b"], ["a", None, "a"]).to_numpy().tolist()
+    [[1, 0, 1], [1, 0, 0]]
+    """
+    names, counts = _count(truth, predicted, classes)
+    table = pd.DataFrame(counts, index=names, columns=[*names, OTHER])
+    table = table.rename_axis(index="truth", columns="predicted")
+    return table if counts[:, -1].any() else table.iloc[:, :-1]
+
+
+def accuracy(truth: ArrayLike, predicted: ArrayLike) -> float:
+    """The share of right predictions; NaN for none at all."""
+    counts = _count(truth, predicted, None)[1]
+    return float(_share(np.trace(counts), counts.sum()))
+
+
+def class_scores(truth: ArrayLike, predicted: ArrayLike, classes: Classes = None) -> pd.DataFrame:
+    """`precision`, `recall`, `f1` and `support` of each class; NaN where one is undefined."""
+    names, counts = _count(truth, predicted, classes)
+    hits, support, called = np.diag(counts), counts.sum(1), counts.sum(0)[:-1]
+    scores = {"precision": _share(hits, called), "recall": _share(hits, support)}
+    return pd.DataFrame(
+        {**scores, "f1": _f1(counts), "support": support}, index=pd.Index(names, name="class")
+    )
+
+
+def f1(truth: ArrayLike, predicted: ArrayLike) -> float:
+    """F1 of the true (or 1) class of yes-no data; NaN if it neither occurs nor is predicted.
+
+    >>> f1([1, 1, 0, 0], [True, False, True, False])
+    0.5
+    """
+    return float(_f1(_count(truth, predicted, [False, True])[1])[1])
+
+
+def macro_f1(truth: ArrayLike, predicted: ArrayLike, classes: Classes = None) -> float:
+    """The mean F1 over those of the classes that occur or are predicted."""
+    scores = _f1(_count(truth, predicted, classes)[1])
+    return float(_share(np.nansum(scores), np.isfinite(scores).sum()))
+
+
+def balanced_accuracy(truth: ArrayLike, predicted: ArrayLike) -> float:
+    """The mean recall of the true classes, which guessing the commonest class does not raise."""
+    counts = _count(truth, predicted, None)[1]
+    return float(_share(_share(np.diag(counts), counts.sum(1)).sum(), len(counts)))
+
+
+def _count(
+    truth: ArrayLike, predicted: ArrayLike, classes: Classes
+) -> tuple[list[Hashable], NDArray[np.intp]]:
+    """The classes, and (class, class + other) counts."""
+    actual, called = (np.asarray(side, dtype=object).tolist() for side in (truth, predicted))
+    if len(actual) != len(called):
+        raise UsageError(f"{len(called)} predictions were given for {len(actual)} labels")
+    if pd.isna(actual).any():
+        raise InputError("some true labels are missing")
+    names = sorted(set(actual)) if classes is None else list(classes)
+    place, size = {name: i for i, name in enumerate(names)}, len(names)
+    if unknown := set(actual) - place.keys():
+        raise InputError(f"labels {sorted(map(str, unknown))} are not among the classes {names}")
+    cells = [
+        place[a] * (size + 1) + place.get(c, size) for a, c in zip(actual, called, strict=True)
+    ]
+    counts = np.bincount(np.array(cells, dtype=np.intp), minlength=size * (size + 1))
+    return names, counts.reshape(size, size + 1)
+
+
+def _f1(counts: NDArray[np.intp]) -> NDArray[np.float64]:
+    return _share(2 * np.diag(counts), counts.sum(1) + counts.sum(0)[:-1])
+
+
+def _share(part: ArrayLike, whole: ArrayLike) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore"):
+        return np.divide(part, whole)
 
 
 @dataclass(frozen=True)

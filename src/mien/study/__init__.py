@@ -1,7 +1,5 @@
 """Whole studies: inputs, the batch runner, design tables and the demo."""
 
-from mien.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__, {"AnalysisOptions": "mien.study.request", "run_study": "mien.study.running"}
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

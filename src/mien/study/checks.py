@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mien.errors import InputError
+from mien.core.errors import InputError
 from mien.stats.formula import Formula, Variable
 from mien.stats.mixed import MixedFit
 from mien.stats.permutation import permutation_test

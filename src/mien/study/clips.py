@@ -9,17 +9,22 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.io.media import is_image
-from mien.io.notices import notice
-from mien.measure.masking import MIN_CONFIDENCE
-from mien.measure.movement import STEP, Movement, mean_present, measure_movement
-from mien.measure.series import face_series
-from mien.measure.summary import MIN_STEPS, summarise_movement
-from mien.study.inputs import Input
-from mien.study.loading import LoadOptions, load_tracks, tracks_path
+from mien.batch.cache import LoadOptions, load_tracks, tracks_path
+from mien.batch.inputs import Input
+from mien.core.errors import notice
+from mien.core.files import is_image
+from mien.core.tracks import frame_rate, scheme_of, stride_for
+from mien.measure.movement import (
+    MIN_STEPS,
+    STEP,
+    Movement,
+    mean_present,
+    measure_movement,
+    summarise_movement,
+)
+from mien.measure.series import MIN_CONFIDENCE, face_series
 from mien.study.playback import Playback, movement_playback, signal_playback
 from mien.study.signal_means import Signal, signal_means, signal_series
-from mien.tracks import frame_rate, scheme_of, stride_for
 
 TRACKS, PREVIEWS = "tracks", "previews"
 STILLS = "separate pictures have no movement"

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mien.errors import UsageError
-from mien.io.atomic import write_text
-from mien.io.csv_output import write_csv
-from mien.study.batch import Batch
-from mien.study.demo_clips import Motion, Portrait, render_clip
-from mien.study.inputs import Input
+from mien.batch.inputs import Input
+from mien.batch.runner import Batch
+from mien.core.errors import UsageError
+from mien.core.files import write_text
+from mien.io.tables import write_csv
+from mien.simulate.portraits import Motion, Portrait, render_clip
 from mien.study.running import Study, run_study
 
 BREEDS, DOGS_PER_BREED = ("beagle", "corgi"), 4

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 from mien.stats.formula import Variable
 from mien.study.signal_means import Signal
 

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from mien.errors import MienError
-from mien.io.atomic import write_bytes, write_text
+from mien.core.errors import MienError
+from mien.core.files import write_bytes, write_text
 
 MANIFEST, SHEET = ".mien-run.json", "design.csv"
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mien.core.scheme import Scheme
 from mien.measure.movement import Movement, mean_present
-from mien.schemes import Scheme
 
 BUDGET = 7_500_000  # bytes for all of a report's clips, before base64
 _MAX_POINTS = 100

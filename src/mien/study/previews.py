@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from mien.io.atomic import write_bytes
-from mien.io.frames import GREY, Frame, Image
-from mien.io.images import read_image
-from mien.io.media import is_image
-from mien.io.video import Video, write_video
+from mien.batch.inputs import Input
+from mien.batch.runner import worker_threads
+from mien.core.files import is_image, write_bytes
 from mien.measure.series import FaceSeries
+from mien.media.frames import GREY, Frame, Image
+from mien.media.images import read_image
+from mien.media.video import Video, write_video
 from mien.plot.overlay import draw_face
 from mien.report import jpeg_of
-from mien.study.batch import worker_threads
-from mien.study.inputs import Input
 
 PREVIEW_SIDE, THUMBNAIL_SIDE = 480, 144
 

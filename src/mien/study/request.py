@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 from mien.io.tables import raise_problems
 from mien.stats.formula import Formula, Variable, parse_formula, parse_variable
 from mien.stats.layout import ALWAYS_FACTORS, is_factor, level_name, ordered_levels

@@ -6,18 +6,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from mien.errors import UsageError
-from mien.io.csv_output import csv_bytes
+from mien.batch.cache import LoadOptions, mark_output
+from mien.batch.inputs import Input, find_inputs
+from mien.batch.runner import Batch, Outcome
+from mien.core.errors import UsageError
+from mien.io.tables import csv_bytes
 from mien.study.analysis import analyse
-from mien.study.batch import Batch, Outcome
 from mien.study.checks import run_checks
 from mien.study.clips import PREVIEWS, TRACKS, WHOLE, ClipJob, Recording, Window
 from mien.study.description import describe, design_sheet
-from mien.study.design import Design, design_from_pattern, no_design, read_design
-from mien.study.events import design_from_events
+from mien.study.design import (
+    Design,
+    design_from_events,
+    design_from_pattern,
+    no_design,
+    read_design,
+)
 from mien.study.flags import find_flags
-from mien.study.inputs import Input, find_inputs
-from mien.study.loading import LoadOptions, mark_output
 from mien.study.outputs import SHEET, write_results
 from mien.study.page import Results, render_report
 from mien.study.playback import BUDGET

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mien.measure.masking import MIN_CONFIDENCE
+from mien.batch.runner import Outcome
+from mien.core.scheme import parse_scheme
 from mien.measure.movement import SLOWEST_COMPARABLE_RATE
-from mien.schemes import parse_scheme
+from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.layout import level_name, natural_key
-from mien.study.batch import Outcome
 from mien.study.clips import OTHER_CONFIDENCES, Clip, Recording
 from mien.study.design import CLIP_KEY, Design
 from mien.study.measures import PRIMARY, Measure, choose_measures, is_movement

@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from mien.core.scheme import Scheme
+from mien.core.tracks import POSE_SIGNS, frame_rate
 from mien.measure.geometry import BLINK, head_signals
 from mien.measure.movement import mean_present
-from mien.schemes import Scheme
-from mien.tracks import POSE_SIGNS, frame_rate
 
 PLAINLY_NAMED = ("measures", "head_pose", "action_units", "emotions")
 BLINK_RATE = "blink_rate"

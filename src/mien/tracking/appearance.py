@@ -7,8 +7,8 @@ five. Between frames of one dog, seconds apart, its median is 12.
 import cv2
 import numpy as np
 
-from mien.tracking.interfaces import Face
-from mien.tracking.windows import Points
+from mien.media.windows import Points
+from mien.models.interfaces import Face
 
 CELLS = 32
 

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mien.errors import InputError, UsageError
-from mien.io.frames import Frame
-from mien.io.images import read_image
-from mien.io.media import is_image
-from mien.io.video import Video
+from mien.core.errors import InputError, UsageError
+from mien.core.files import is_image
+from mien.core.tracks import Status, build_tracks, logged, signal
 from mien.measure.geometry import head_signals
+from mien.media.frames import Frame
+from mien.media.images import read_image
+from mien.media.video import Video
+from mien.models.assembly import load_model
+from mien.models.interfaces import Model, Signal
+from mien.models.options import DEFAULT, PARTS, TrackingOptions
+from mien.signals.neutral import relative_to_rest
 from mien.tracking.identity import group_tracklets
-from mien.tracking.interfaces import Model, Signal
-from mien.tracking.models import load_model
-from mien.tracking.neutral import relative_to_rest
-from mien.tracking.options import DEFAULT, PARTS, TrackingOptions
 from mien.tracking.tracker import Tracked, track
 from mien.tracking.tracklets import Tracklet
-from mien.tracks import Status, build_tracks, logged, signal
 
 # Individuals x frames. The container is dense, so each brief visitor costs as much as the subject.
 MOST_FACE_RECORDS = 1_500_000

@@ -8,8 +8,8 @@ sees passes at full size, which plain smoothing cannot offer.
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from mien.media.windows import Points
 from mien.tracking.flow import departures
-from mien.tracking.windows import Points
 
 MEMORY = 0.4  # seconds over which the network's jitter is averaged while flow is sound
 NORMAL_CHANGE = 1.5  # grey levels by which noise alone changes a patch

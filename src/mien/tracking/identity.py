@@ -5,10 +5,10 @@ from operator import attrgetter
 
 import numpy as np
 
-from mien.measure.masking import MIN_CONFIDENCE
+from mien.measure.series import MIN_CONFIDENCE
+from mien.media.windows import Points, Window, mismatch
 from mien.tracking.appearance import colour_distance
 from mien.tracking.tracklets import Tracklet
-from mien.tracking.windows import Points, Window, mismatch
 
 # Colour distances within which two tracklets may be one individual: across a cut, within a shot,
 # and when one begins where and when the other ended.

@@ -8,13 +8,34 @@ from itertools import groupby
 
 import numpy as np
 
-from mien.io.frames import Frame
-from mien.measure.masking import MIN_CONFIDENCE
+from mien.measure.series import MIN_CONFIDENCE
+from mien.media.frames import Frame
+from mien.media.windows import Points, Window, mismatch, overlap
+from mien.models.interfaces import Face, Model
 from mien.tracking.appearance import colour_distance, colours_at_points
-from mien.tracking.cuts import CutDetector
-from mien.tracking.interfaces import Face, Model
 from mien.tracking.tracklets import Tracklet
-from mien.tracking.windows import Points, Window, mismatch, overlap
+
+CUT_CHANGE = 14.0  # mean grey levels
+CUT_OVER_USUAL = 4.0
+
+
+class CutDetector:
+    """A cut is a change of the whole picture far beyond the recent ones."""
+
+    def __init__(self) -> None:
+        self._previous: np.ndarray | None = None
+        self._usual = 5.0
+
+    def is_cut(self, frame: Frame) -> bool:
+        """Call once for each frame, in order."""
+        previous, self._previous = self._previous, frame.thumbnail()
+        if previous is None:
+            return False
+        change = float(np.abs(self._previous - previous).mean())
+        sudden = change > max(CUT_CHANGE, CUT_OVER_USUAL * self._usual)
+        self._usual += 0.3 * (change - self._usual)
+        return sudden or frame.after_break
+
 
 PRESENCE_TO_START, PRESENCE_TO_KEEP = 0.9, 0.5
 CONFIDENCE_TO_START, CONFIDENCE_TO_KEEP = 0.05, 0.02

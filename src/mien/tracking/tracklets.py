@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from mien.io.frames import Frame
+from mien.media.frames import Frame
+from mien.media.windows import Points
+from mien.models.interfaces import Face, Model
 from mien.tracking.flow import Glimpse, follow_points, glimpse
 from mien.tracking.fusion import fuse
-from mien.tracking.interfaces import Face, Model
-from mien.tracking.windows import Points
 
 
 class Tracklet:

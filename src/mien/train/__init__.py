@@ -1,17 +1,5 @@
 """Training, evaluation and robustness. Only training needs PyTorch."""
 
-from mien.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__,
-    {
-        "Pictures": "mien.train.training",
-        "Recipe": "mien.train.recipe",
-        "evaluate": "mien.train.evaluation",
-        "read_codes": "mien.train.unit_codes",
-        "read_labels": "mien.train.labels",
-        "stress_test": "mien.train.robustness",
-        "train_model": "mien.train.training",
-        "train_units": "mien.train.unit_training",
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

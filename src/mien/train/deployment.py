@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mien.tracking.models import DETECTOR_FILE, LANDMARKS_FILE
+from mien.evaluate.accuracy import GOOD_FACE, GOOD_POINT
+from mien.models.assembly import DETECTOR_FILE, LANDMARKS_FILE
 from mien.train.detector_task import CANVAS_SIZE
-from mien.train.evaluation import GOOD_FACE, GOOD_POINT
 from mien.train.examples import Material
 from mien.train.export import export_onnx
 from mien.train.landmark_task import FACES, NEGATIVES, TWINS, augmented_batch
@@ -31,7 +31,7 @@ def export_landmarks(network: nn.Module, size: int, held_out: Material, out: Pat
 
 
 class DeployedDetector(nn.Module):
-    """See `mien.tracking.onnx_models.OnnxDetector`."""
+    """See `mien.models.networks.OnnxDetector`."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -43,7 +43,7 @@ class DeployedDetector(nn.Module):
 
 
 class DeployedLandmarker(nn.Module):
-    """See `mien.tracking.onnx_models.OnnxLandmarker`.
+    """See `mien.models.networks.OnnxLandmarker`.
 
     The network predicts each point's error. The ratio of true to predicted error is close to
     log-logistic, so its median and quartiles on held-out faces turn a prediction into the chance

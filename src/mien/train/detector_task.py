@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mien.io.frames import GREY, Image
-from mien.tracking.windows import Window, window_around
-from mien.train.degrade import Rng, degrade
+from mien.media.frames import GREY, Image
+from mien.media.windows import Window, window_around
+from mien.simulate.spoiling import Rng, degrade
 from mien.train.examples import Material, paste
 from mien.train.networks import STRIDE
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mien.io.atomic import atomic_path
-from mien.io.frames import Frame
-from mien.io.images import read_image
-from mien.tracking.interfaces import Model
+from mien.core.files import atomic_path
+from mien.media.frames import Frame
+from mien.media.images import read_image
+from mien.media.windows import Points
+from mien.models.interfaces import Model
 from mien.tracking.tracker import find_faces
-from mien.tracking.windows import Points
 from mien.train.examples import Example
 from mien.train.material import compact_example
 

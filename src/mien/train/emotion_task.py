@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mien.io.frames import Image, cut
-from mien.tracking.human.emotions import CROP, EMOTIONS
-from mien.tracking.windows import Window
-from mien.train.degrade import Rng
+from mien.media.frames import Image, cut
+from mien.media.windows import Window
+from mien.models.human.emotions import CROP, EMOTIONS
+from mien.simulate.spoiling import Rng
 from mien.train.ferplus import FerPlus
 from mien.train.loop import Task
 

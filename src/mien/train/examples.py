@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from mien.io.frames import Image, cut
-from mien.schemes import Scheme
-from mien.tracking.windows import Points, Window
-from mien.train.degrade import Rng
+from mien.core.scheme import Scheme
+from mien.media.frames import Image, cut
+from mien.media.windows import Points, Window
+from mien.simulate.spoiling import Rng
 
 
 @dataclass(frozen=True)

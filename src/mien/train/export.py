@@ -10,7 +10,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from mien.io.atomic import write_bytes
+from mien.core.files import write_bytes
 
 SMALLEST_QUANTISED = 2048  # values; smaller tensors save nothing and are the most sensitive
 

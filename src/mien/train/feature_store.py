@@ -11,8 +11,8 @@ import torch
 from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 from safetensors.torch import load_file, save_file
 
-from mien.io.atomic import atomic_path
-from mien.train.degrade import Rng
+from mien.core.files import atomic_path
+from mien.simulate.spoiling import Rng
 from mien.train.examples import Material
 from mien.train.export import export_onnx
 from mien.train.landmark_task import FACES, NEGATIVES, TWINS, LandmarkBatch, augmented_batch

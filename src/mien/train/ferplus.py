@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from mien.io.frames import Frame, Image
-from mien.tracking.human.emotions import EMOTIONS
-from mien.tracking.human.networks import DROP, INNER, SIZE
-from mien.tracking.interfaces import Face, Landmarker
-from mien.tracking.windows import Points, Window
+from mien.media.frames import Frame, Image
+from mien.media.windows import Points, Window
+from mien.models.human.emotions import EMOTIONS
+from mien.models.human.mesh import DROP, INNER, SIZE
+from mien.models.interfaces import Face, Landmarker
 
 SIDE = 48
 VOTES = [*EMOTIONS, "contempt", "unknown", "NF"]

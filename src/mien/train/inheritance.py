@@ -4,16 +4,16 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from mien.errors import InputError
-from mien.schemes import Scheme
-from mien.tracking.models import (
+from mien.core.errors import InputError
+from mien.core.scheme import Scheme
+from mien.models.assembly import (
     DETECTOR_FILE,
     DOG_TRANSFORMER,
     LANDMARKS_FILE,
     load_model,
     model_folder,
 )
-from mien.tracking.options import TrackingOptions
+from mien.models.options import TrackingOptions
 from mien.train.export import onnx_weights
 from mien.train.transformer import TransformerNetwork
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mien.io.frames import GREY, Image
-from mien.schemes import Scheme
-from mien.tracking.warping import close_eyes, draw_lids, warp_face
-from mien.tracking.windows import Points, Window, window_around
-from mien.train.degrade import Rng, degrade
+from mien.core.scheme import Scheme
+from mien.media.frames import GREY, Image
+from mien.media.windows import Points, Window, window_around
+from mien.simulate.spoiling import Rng, degrade
+from mien.simulate.warping import close_eyes, draw_lids, warp_face
 from mien.train.examples import Example, Material, paste
 from mien.train.networks import LandmarkOutput, cell_centres
 

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from mien.io.atomic import atomic_path
+from mien.core.files import atomic_path
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
 

@@ -5,16 +5,15 @@ from pathlib import Path
 
 import cv2
 
-from mien.errors import InputError, UsageError
-from mien.io.frames import Frame, Image
-from mien.io.images import read_image
-from mien.io.media import is_image
-from mien.io.paths import walk_files
-from mien.schemes import Scheme
-from mien.tracking.interfaces import Detector
-from mien.tracking.windows import Points, Window, window_around
+from mien.core.errors import InputError, UsageError
+from mien.core.files import is_image, walk_files
+from mien.core.scheme import Scheme
+from mien.io.labels import Labelled, holds_labels, read_labels
+from mien.media.frames import Frame, Image
+from mien.media.images import read_image
+from mien.media.windows import Points, Window, window_around
+from mien.models.interfaces import Detector
 from mien.train.examples import Example
-from mien.train.labels import Labelled, holds_labels, read_labels
 
 LARGEST_FACE, LARGEST_NEGATIVE = 480, 400  # pixels kept in memory
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mien.errors import UsageError
+from mien.core.errors import UsageError
 
 
 @dataclass(frozen=True)

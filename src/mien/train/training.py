@@ -11,26 +11,26 @@ import timm
 import torch
 from torch import nn
 
-from mien.errors import UsageError
-from mien.io.atomic import write_text
-from mien.schemes import Scheme
-from mien.tracking.folders import MODEL_FORMAT
-from mien.tracking.interfaces import Model
-from mien.tracking.models import (
+from mien.core.errors import UsageError
+from mien.core.files import write_text
+from mien.core.scheme import Scheme
+from mien.evaluate.accuracy import evaluate
+from mien.io.labels import Labelled
+from mien.models.assembly import (
     DETECTOR_FILE,
     SETTINGS_FILE,
     load_model,
 )
-from mien.tracking.onnx_models import OnnxDetector
-from mien.tracking.options import TrackingOptions
+from mien.models.folders import MODEL_FORMAT
+from mien.models.interfaces import Model
+from mien.models.networks import OnnxDetector
+from mien.models.options import TrackingOptions
 from mien.train.deployment import export_detector, export_landmarks
 from mien.train.detector_task import detector_batch, detector_loss
 from mien.train.distillation import teacher_examples
-from mien.train.evaluation import evaluate
 from mien.train.examples import Material
 from mien.train.feature_store import store_features, stored_batch
 from mien.train.inheritance import base_folder, inherit_detector, inherit_landmarks
-from mien.train.labels import Labelled
 from mien.train.landmark_task import CROP_SIZE, landmark_batch, landmark_loss
 from mien.train.loop import Task, fit
 from mien.train.material import find_decoys, load_example, load_negative

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mien
-from mien.io.files import WRITERS
+from mien.io.track_files import WRITERS
 
 SAMPLES = [
     *(

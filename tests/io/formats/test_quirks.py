@@ -10,7 +10,7 @@ import xarray as xr
 
 import mien
 from mien.cli import main
-from mien.io.files import holds_tracks
+from mien.io.track_files import holds_tracks
 
 DLC = (
     "scorer,DLC,DLC,DLC,DLC,DLC,DLC\nbodyparts,eye,eye,eye,ear,ear,ear\ncoords"

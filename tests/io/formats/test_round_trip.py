@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mien
-from mien.io.files import WRITERS
-from mien.tracks import build_tracks, signal
+from mien.core.tracks import build_tracks, signal
+from mien.io.track_files import WRITERS
 
 NAMES = st.sampled_from(
     ["1", "NA", "None", "Ünal", "=1+1", "a,b", 'say "hi"', "left.ear", "007", "face"]

@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 import mien
-from mien.io.files import holds_tracks
-from mien.tracks import POSE_SIGNS
+from mien.core.tracks import POSE_SIGNS
+from mien.io.track_files import holds_tracks
 
 MOUSE = "m3v1mp4DLC_resnet50_openfieldAug20shuffle1_30000"
 # File: frames, individuals, and one point as (frame, keypoint, individual, x, y).

@@ -14,11 +14,18 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.io.formats.records import Records, codes_and_names, frames_from_times, to_tracks
-from mien.io.formats.request import Request
-from mien.io.formats.variables import ANGLES, SOURCE_SIGNS, Columns, take_columns
-from mien.io.media import is_image
-from mien.text import read_text
+from mien.core.files import is_image, read_text
+from mien.io.formats.records import (
+    ANGLES,
+    SOURCE_SIGNS,
+    Columns,
+    Records,
+    Request,
+    codes_and_names,
+    frames_from_times,
+    take_columns,
+    to_tracks,
+)
 
 _UNITS = {
     "innerbrowraise": 1, "browraise": 2, "browfurrow": 4, "eyewiden": 5, "cheekraise": 6,

@@ -14,15 +14,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mien.errors import InputError
-from mien.io.atomic import write_text
-from mien.io.formats.linking import link_faces, number_within
-from mien.io.formats.records import Records, to_tracks
-from mien.io.formats.request import Request
-from mien.io.notices import notice
-from mien.schemes import parse_scheme
-from mien.text import read_text
-from mien.tracks import source_of
+from mien.core.errors import InputError, notice
+from mien.core.files import read_text, write_text
+from mien.core.scheme import parse_scheme
+from mien.core.tracks import source_of
+from mien.io.formats.records import Records, Request, link_faces, number_within, to_tracks
 
 Entry = dict[str, Any]
 

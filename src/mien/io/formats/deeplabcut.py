@@ -17,13 +17,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.errors import InputError
-from mien.io.atomic import write_text
-from mien.io.csv_output import as_text, csv_text
-from mien.io.formats.delimited import Delimited
-from mien.io.formats.records import Records, check_size, to_tracks
-from mien.io.formats.request import Request
-from mien.io.notices import notice
+from mien.core.errors import InputError, notice
+from mien.core.files import write_text
+from mien.io.delimited import Delimited
+from mien.io.formats.records import Records, Request, check_size, to_tracks
+from mien.io.tables import as_text, csv_text
 
 COORDS = ("x", "y", "likelihood")
 Column = tuple[str, str, str]  # individual, body part, coordinate

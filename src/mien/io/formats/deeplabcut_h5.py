@@ -12,10 +12,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.errors import InputError
+from mien.core.errors import InputError
 from mien.io.formats import hdf5
 from mien.io.formats.deeplabcut import COORDS, from_columns
-from mien.io.formats.request import Request
+from mien.io.formats.records import Request
 
 Block = tuple[list[Any], NDArray[Any]]  # column names, and (row, column) values
 

@@ -7,11 +7,10 @@ lines, or `0` for no face. Frames are skipped and repeated, and a few rows hold 
 import numpy as np
 import xarray as xr
 
-from mien.io.formats.delimited import Delimited
-from mien.io.formats.records import check_rate, check_size, frame_grid, whole_frames
-from mien.io.formats.request import Request
-from mien.schemes import load_scheme
-from mien.tracks import build_tracks, stride_for
+from mien.core.scheme import load_scheme
+from mien.core.tracks import build_tracks, stride_for
+from mien.io.delimited import Delimited
+from mien.io.formats.records import Request, check_rate, check_size, frame_grid, whole_frames
 
 _BRACKETS = str.maketrans("[],", "   ")
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mien.errors import InputError
-from mien.io.formats.delimited import Delimited
-from mien.schemes import load_scheme
+from mien.core.errors import InputError
+from mien.core.scheme import load_scheme
+from mien.io.delimited import Delimited
 
 COUNT = 68
 

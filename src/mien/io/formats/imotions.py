@@ -10,13 +10,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mien.errors import InputError
+from mien.core.errors import InputError
+from mien.io.delimited import Delimited
 from mien.io.formats import affectiva
-from mien.io.formats.delimited import Delimited
 from mien.io.formats.faces68 import named_columns
-from mien.io.formats.records import Records, to_tracks
-from mien.io.formats.request import Request
-from mien.io.formats.variables import ANGLES, SOURCE_SIGNS, Columns, box_from_size, take_columns
+from mien.io.formats.records import (
+    ANGLES,
+    SOURCE_SIGNS,
+    Columns,
+    Records,
+    Request,
+    box_from_size,
+    take_columns,
+    to_tracks,
+)
 
 _BOX = {name: f"FaceRect {name}" for name in ("X", "Y", "Width", "Height")}
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import xarray as xr
 
-from mien.errors import InputError
+from mien.core.errors import InputError
+from mien.core.scheme import BUILT_IN, Scheme, load_scheme
 from mien.io.formats.records import IMPLIED
-from mien.schemes import BUILT_IN, Scheme, load_scheme
 
 
 def with_known_scheme(tracks: xr.Dataset) -> xr.Dataset:

@@ -11,12 +11,11 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from mien.errors import InputError
-from mien.io.atomic import write_bytes
+from mien.core.errors import InputError
+from mien.core.files import write_bytes
+from mien.core.tracks import FORMAT_VERSION, frame_rate, validate_tracks
 from mien.io.formats.recognition import HDF5_SIGNATURE
-from mien.io.formats.records import Records, check_size, frames_from_times, to_tracks
-from mien.io.formats.request import Request
-from mien.tracks import FORMAT_VERSION, frame_rate, validate_tracks
+from mien.io.formats.records import Records, Request, check_size, frames_from_times, to_tracks
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 

@@ -12,10 +12,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.errors import InputError
+from mien.core.errors import InputError
 from mien.io.formats import hdf5
-from mien.io.formats.records import Records, check_size, frames_from_times, to_tracks
-from mien.io.formats.request import Request
+from mien.io.formats.records import Records, Request, check_size, frames_from_times, to_tracks
 
 Series = tuple[NDArray[Any], NDArray[Any]]  # times, and (time, x y confidence)
 

@@ -12,13 +12,20 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.io.formats.delimited import Delimited
+from mien.core.tracks import POSE_SIGNS
+from mien.io.delimited import Delimited
 from mien.io.formats.faces68 import named_columns, point_columns, points_of
-from mien.io.formats.linking import number_within
-from mien.io.formats.records import Records, frames_from_times, to_tracks, whole_frames
-from mien.io.formats.request import Request
-from mien.io.formats.variables import ANGLES, Columns, take_columns
-from mien.tracks import POSE_SIGNS
+from mien.io.formats.records import (
+    ANGLES,
+    Columns,
+    Records,
+    Request,
+    frames_from_times,
+    number_within,
+    take_columns,
+    to_tracks,
+    whole_frames,
+)
 
 _KEYS = ("confidence", "frame", "timestamp", "face_id", "success")
 _POSE = {"yaw": "pose_Ry", "pitch": "pose_Rx", "roll": "pose_Rz"}

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mien.extras import require
-from mien.io.atomic import atomic_path
+from mien.core.errors import require
+from mien.core.files import atomic_path
+from mien.core.tracks import FACE_DIMS
 from mien.io.formats import tidy
 from mien.io.formats.netcdf import as_stored
-from mien.io.formats.records import check_size
-from mien.io.formats.request import Request
-from mien.tracks import FACE_DIMS
+from mien.io.formats.records import Request, check_size
 
 _KEY = b"mien"
 

@@ -13,26 +13,25 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.io.formats.delimited import Delimited
+from mien.core.files import is_image
+from mien.core.tracks import POSE_SIGNS
+from mien.io.delimited import Delimited
 from mien.io.formats.faces68 import named_columns, point_columns, points_of
-from mien.io.formats.linking import link_faces, number_within
 from mien.io.formats.records import (
-    Records,
-    check_one_recording,
-    codes_and_names,
-    to_tracks,
-    whole_frames,
-)
-from mien.io.formats.request import Request
-from mien.io.formats.variables import (
     ANGLES,
     SOURCE_SIGNS,
     Columns,
+    Records,
+    Request,
     box_from_size,
+    check_one_recording,
+    codes_and_names,
+    link_faces,
+    number_within,
     take_columns,
+    to_tracks,
+    whole_frames,
 )
-from mien.io.media import is_image
-from mien.tracks import POSE_SIGNS
 
 _EMOTIONS = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")
 _SHORT_NAMES = {"happiness": "happy", "sadness": "sad"}

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from mien.errors import InputError
+from mien.core.errors import InputError
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 SAMPLE_BYTES = 1 << 17

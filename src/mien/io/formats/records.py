@@ -1,8 +1,9 @@
 """From a file's rows to tracks with a record for every frame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,161 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.errors import InputError
-from mien.io.formats.request import Request
-from mien.io.formats.variables import Columns, gridded_signals
-from mien.tracks import build_tracks, frame_rate
+from mien.core.errors import InputError
+from mien.core.tracks import build_tracks, frame_rate, signal
+
+
+@dataclass(frozen=True)
+class Request:
+    """`fps` overrides the file's times; `part` picks one of several recordings in a file."""
+
+    path: Path
+    fps: float | None = None
+    part: str | None = None
+
+    def choose(self, names: Iterable[str], what: str) -> str:
+        """The name that `part` gives, or else the only one."""
+        options = list(dict.fromkeys(names))
+        if not options:
+            raise InputError(f"holds no {what}")
+        if self.part is None and len(options) == 1:
+            return options[0]
+        matches = [name for name in options if name == self.part] or [
+            name for name in options if base_name(name).casefold() == str(self.part).casefold()
+        ]
+        if self.part is not None and len(matches) == 1:
+            return matches[0]
+        listed = ", ".join(f'"{name}"' for name in options[:20])
+        raise InputError(
+            f"holds the {what} {listed}; name one with `mien convert --part`, or `part=` in Python"
+        )
+
+
+def base_name(path: str) -> str:
+    """The last part of a path written on any system."""
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+SOURCE_SIGNS = "as the source tool wrote them"
+EDGES = ["left", "top", "right", "bottom"]
+ANGLES = ["yaw", "pitch", "roll"]
+KNOWN = {
+    "action_units": ("unit", "probability"),
+    "action_unit_intensity": ("unit", "intensity, 0 to 5"),
+    "action_unit_presence": ("unit", "0 or 1"),
+    "action_unit_evidence": ("unit", "log10 odds"),
+    "action_unit_score": ("unit", "score, 0 to 100"),
+    "emotions": ("emotion", "probability"),
+    "emotion_evidence": ("emotion", "log10 odds"),
+    "emotion_intensity": ("emotion", "FACET intensity"),
+    "emotion_score": ("emotion", "score, 0 to 100"),
+    "other_score": ("score", "score, 0 to 100; valence from -100"),
+    "affect": ("affect_axis", "-1 to 1"),
+    "blendshapes": ("blendshape", "weight, 0-1"),
+    "box": ("edge", "pixels"),
+    "gaze": ("gaze_angle", "degrees"),
+    "head_pose": ("angle", "degrees"),
+    "head_position": ("axis", "mm"),
+    "measures": ("measure", "percent of IOD; blink: 0 or 1"),
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """(row, label) values of one signal; `positive` gives the directions of angles."""
+
+    labels: Sequence[str]
+    values: NDArray[np.floating]
+    positive: str = ""
+
+
+def take_columns(
+    table: pd.DataFrame, groups: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Columns]:
+    """A signal for each group that has columns; a group maps labels to the table's columns."""
+    return {
+        name: Columns(list(places), table[list(places.values())].to_numpy())
+        for name, places in groups.items()
+        if places
+    }
+
+
+def box_from_size(values: NDArray[np.floating]) -> Columns:
+    """Edges from x, y, width and height."""
+    return Columns(EDGES, np.c_[values[:, :2], values[:, :2] + values[:, 2:]])
+
+
+def gridded_signals(
+    signals: Mapping[str, Columns], place: Callable[[NDArray[Any]], NDArray[Any]]
+) -> dict[str, xr.DataArray]:
+    """Variables for `build_tracks`. Those that share a dimension get all of its labels."""
+    kinds = {name: KNOWN.get(name, (f"{name}_label", "unknown")) for name in signals}
+    variables = {}
+    for name, columns in signals.items():
+        dim, units = kinds[name]
+        sharing = [other.labels for key, other in signals.items() if kinds[key][0] == dim]
+        labels = list(dict.fromkeys(label for some in sharing for label in some))
+        signs = {"positive": columns.positive} if columns.positive else {}
+        variable = signal(place(columns.values), dim, columns.labels, units=units, **signs)
+        variables[name] = variable.reindex({dim: sorted(labels) if dim == "unit" else labels})
+    return variables
+
+
+MAX_FACES = 500  # in one frame
+
+
+def link_faces(
+    frame: NDArray[np.number], points: NDArray[np.floating]
+) -> tuple[NDArray[np.intp], list[str], NDArray[np.bool_]]:
+    """Each row's individual, their names, and the rows before which a track breaks.
+
+    `points` is (row, xy, point). A face continues the nearest one seen before it, and a jump of
+    more than its own size breaks the track. Individuals are ordered by time on screen.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        low, high = np.fmin.reduce(points, axis=2), np.fmax.reduce(points, axis=2)
+        centre, size = (low + high) / 2, (high - low).max(axis=1)
+    seen = np.isfinite(centre).all(axis=1)
+    rows = np.flatnonzero(seen)[np.argsort(frame[seen], kind="stable")]
+    slot = np.zeros(len(frame), np.intp)
+    slot[rows] = _nearest_slots(frame[rows], centre[rows])
+    by_time = np.argsort(-np.bincount(slot[rows], minlength=1), kind="stable")
+    slot[rows] = np.argsort(by_time)[slot[rows]]
+    rows = rows[np.argsort(slot[rows], kind="stable")]
+    jumped = np.zeros(len(frame), bool)
+    jumped[rows[1:]] = (np.hypot(*np.diff(centre[rows], axis=0).T) > size[rows[1:]]) & (
+        np.diff(slot[rows]) == 0
+    )
+    return slot, [str(number + 1) for number in range(len(by_time))], jumped
+
+
+def _nearest_slots(frame: NDArray[np.number], centre: NDArray[np.floating]) -> NDArray[np.intp]:
+    _, starts, counts = np.unique(frame, return_index=True, return_counts=True)
+    slot = np.zeros(len(frame), np.intp)
+    if (most := counts.max(initial=1)) == 1:
+        return slot
+    if most > MAX_FACES:
+        raise InputError(f"one frame has {most:,} faces, over the limit of {MAX_FACES}")
+    from scipy.optimize import linear_sum_assignment
+
+    places = centre.astype(float) @ [1, 1j]
+    last, used = np.zeros(most, complex), 0
+    for start, stop in zip(starts.tolist(), (starts + counts).tolist(), strict=True):
+        # A new individual is opened only when there are more faces than known individuals.
+        distance = np.zeros((stop - start, max(used, stop - start)))
+        distance[:, :used] = np.abs(places[start:stop, None] - last[:used])
+        slot[start:stop] = chosen = linear_sum_assignment(distance)[1]
+        last[chosen], used = places[start:stop], distance.shape[1]
+    return slot
+
+
+def number_within(frame: NDArray[np.integer]) -> tuple[NDArray[np.intp], list[str]]:
+    """For separate pictures: each face's place in its picture, and names for those places."""
+    order = np.argsort(frame, kind="stable")
+    slot = np.empty(len(frame), np.intp)
+    slot[order] = np.arange(len(frame)) - np.searchsorted(frame[order], frame[order])
+    return slot, [str(number + 1) for number in range(slot.max(initial=0) + 1)]
+
 
 MAX_FRAMES, MAX_FRAME_NUMBER, MAX_VALUES = 20_000_000, 10**9, 10**9
 FASTEST_RATE, SLOWEST_RATE = 500, 0.01  # beyond these, a file's own times are not believed

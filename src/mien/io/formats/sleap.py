@@ -12,12 +12,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.errors import InputError
+from mien.core.errors import InputError, notice
 from mien.io.formats import hdf5
-from mien.io.formats.linking import link_faces
-from mien.io.formats.records import Records, check_size, to_tracks
-from mien.io.formats.request import Request
-from mien.io.notices import notice
+from mien.io.formats.records import Records, Request, check_size, link_faces, to_tracks
 
 Table = dict[str, NDArray[Any]]
 

@@ -9,10 +9,9 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from mien.errors import InputError
+from mien.core.errors import InputError
 from mien.io.formats import hdf5
-from mien.io.formats.records import Records, to_tracks
-from mien.io.formats.request import Request
+from mien.io.formats.records import Records, Request, to_tracks
 
 _AXES = ["frame", "track", "xy", "node"]
 

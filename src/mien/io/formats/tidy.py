@@ -15,13 +15,18 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.errors import InputError
-from mien.io.csv_output import write_csv
-from mien.io.formats.delimited import Delimited
-from mien.io.formats.records import Records, check_size, codes_and_names, to_tracks
-from mien.io.formats.request import Request
-from mien.io.formats.variables import Columns
-from mien.tracks import FACE_DIMS
+from mien.core.errors import InputError
+from mien.core.tracks import FACE_DIMS
+from mien.io.delimited import Delimited
+from mien.io.formats.records import (
+    Columns,
+    Records,
+    Request,
+    check_size,
+    codes_and_names,
+    to_tracks,
+)
+from mien.io.tables import write_csv
 
 KEYS = ["time", "frame", "individual", "status", "segment", "face_confidence"]
 POINT_PARTS = ("x", "y", "confidence")

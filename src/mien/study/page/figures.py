@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mien.measure.masking import MIN_CONFIDENCE
+from mien.core.scheme import parse_scheme
+from mien.measure.series import MIN_CONFIDENCE
 from mien.plot.face_map import face_map
 from mien.plot.study import Panel, residuals_figure, short, subjects_figure, trace_figure
 from mien.report import svg_of
-from mien.schemes import parse_scheme
 from mien.stats.layout import numbers
 from mien.study.measures import MOVEMENT_UNITS, Measure
 from mien.study.page.results import Results

@@ -4,8 +4,8 @@ import platform
 from importlib.metadata import version
 
 import mien
-from mien.measure.masking import MIN_CONFIDENCE
-from mien.measure.summary import MIN_STEPS
+from mien.measure.movement import MIN_STEPS
+from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.permutation import SHUFFLES
 from mien.study.measures import BESIDE, PRIMARY
 from mien.study.page.results import Results

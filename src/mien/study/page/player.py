@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from mien.measure.masking import MIN_CONFIDENCE
+from mien.core.scheme import parse_scheme
+from mien.measure.series import MIN_CONFIDENCE
 from mien.report import Markup, asset, data_block, format_number
-from mien.schemes import parse_scheme
 from mien.study.page.results import Results
 from mien.study.playback import fair_size, shown_outlines, shown_points
 

@@ -1,0 +1,1 @@
+"""Many inputs: finding them, running a job on each, and reusing earlier tracks."""

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, files, schemes and the track container."""

@@ -1,0 +1,118 @@
+"""Users' files: checks, listings, text, and writes that finish or change nothing.
+
+This module loads nothing heavy.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
+
+from mien.core.errors import InputError, MienError
+
+HEIF_SUFFIXES = {".heic", ".heif"}
+IMAGE_SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+    *HEIF_SUFFIXES,
+}
+VIDEO_SUFFIXES = {
+    *(".mp4", ".mov", ".m4v", ".3gp", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg"),
+    *(".mpeg", ".mod", ".vob", ".wmv", ".asf", ".flv", ".ogv", ".gif", ".mxf", ".dv", ".y4m"),
+}
+
+
+def is_image(path: Path) -> bool:
+    """Whether the name is a still picture's."""
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_video(path: Path) -> bool:
+    """Whether the name is a video's."""
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def check_file(path: Path) -> None:
+    """Raise unless `path` is a readable local file with something in it."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
+    if not path.is_file():
+        raise InputError(f"{path}: not a file")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: no permission to read it")
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty")
+
+
+def walk_files(folder: Path) -> Iterator[Path]:
+    """Every file below the folder, in name order, less hidden ones and macOS's `._` twins."""
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from (
+            Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))
+        )
+
+
+# A table with two accents in it passes for dozens of encodings, so only likely ones compete.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+def decode(content: bytes) -> CharsetMatch | None:
+    """The text and its encoding, Unicode or Windows' Western; None if it is neither."""
+    return from_bytes(content, cp_isolation=ENCODINGS).best()
+
+
+def read_text(path: Path) -> str:
+    """The file's text."""
+    if (text := decode(path.read_bytes())) is None:
+        raise InputError(f"{path}: not a text file; if it is one, save it as UTF-8")
+    return str(text)
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a hidden path with the same suffix, which replaces `path` if the block succeeds."""
+    # Always the same name, so that a rerun clears away what a killed run left.
+    tag = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]
+    partial = path.with_name(f".partial-{tag}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
+        try:
+            yield partial
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except PermissionError as error:
+        raise MienError(
+            f"{path}: cannot be written. If it is open in another program, such as Excel, close it."
+        ) from error
+    except OSError as error:
+        raise MienError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file atomically, making its folder if need be."""
+    with atomic_path(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    write_bytes(path, text.encode())

@@ -1,0 +1,181 @@
+"""How a model's readings hold up when the picture is spoiled in known ways."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import pandas as pd
+from sklearn.metrics import average_precision_score
+
+from mien.core.errors import InputError
+from mien.core.scheme import Scheme
+from mien.evaluate.accuracy import best_match, point_errors
+from mien.measure.head import fit_head
+from mien.measure.movement import mean_present
+from mien.media.frames import GREY, Frame, Image
+from mien.media.windows import Points
+from mien.models.interfaces import Face, Model
+from mien.simulate.spoiling import compress
+from mien.tracking.tracker import find_faces
+
+LONGEST_SIDE = 1280  # larger pictures are shrunk first
+# Brightness and covering follow Py-Feat's experiments (Cheong et al. 2023).
+LEVELS: dict[str, tuple[float | str, ...]] = {
+    "clean": ("none",),
+    "brightness": (0.1, 0.2, 0.4, 0.8, 1.2, 1.5, 1.9),  # factor
+    "covered": ("eyes", "nose", "mouth"),
+    "rotation": (15, 30, 60, 90),  # degrees, clockwise
+    "blur": (2, 5, 10),  # Gaussian sigma in percent of IOD
+    "jpeg_quality": (40, 15, 5),
+    "face_size": (40, 24, 14),  # IOD in pixels
+}
+_PART_WORDS = {"eyes": ("eye", "lid"), "nose": ("nose", "nostril"), "mouth": ("mouth", "lip")}
+
+
+@dataclass(frozen=True)
+class _Reference:
+    """A face's true points, and what the model made of it in the clean picture."""
+
+    points: Points
+    signals: dict[str, np.ndarray]
+
+
+def stress_test(model: Model, pictures: Iterable[tuple[Image, Points | None]]) -> pd.DataFrame:
+    """A row for each experiment and level, from pictures with (face, point, xy) labels or None.
+
+    Without labels, the model's reading of the clean picture is the reference. Pose and other
+    signals are always compared with that reading.
+    """
+    rows, detections = [], []
+    for image, labels in pictures:
+        if (shrink := LONGEST_SIDE / max(image.shape)) < 1:
+            image, matrix = _resized(image, shrink)
+            labels = None if labels is None else _moved(labels, matrix)
+        references = _references(model, image, labels)
+        for test, level in _experiments(model.scheme) if references else ():
+            spoiled, matrix = _spoil(image, references, model.scheme, test, level)
+            frame = Frame.from_rgb(spoiled)
+            faces, matched = find_faces(frame, model), []
+            for reference in references:
+                truth = _moved(reference.points, matrix)
+                face = best_match(faces, truth, model.scheme)
+                roll = float(level) if test == "rotation" else 0.0
+                scores = _compare(model, frame, face, truth, reference, roll) if face else {}
+                rows.append({"test": test, "level": str(level), "found": bool(face), **scores})
+                matched.append(id(face))
+            detections += [(test, str(level), id(f) in matched, f.face_confidence) for f in faces]
+    if not rows:
+        raise InputError("no face was found in any of the clean pictures")
+    return _summarise(pd.DataFrame(rows), detections)
+
+
+def _experiments(scheme: Scheme) -> Iterator[tuple[str, float | str]]:
+    for test, levels in LEVELS.items():
+        for level in levels:
+            if test != "covered" or _part(scheme, str(level)):
+                yield test, level
+
+
+def _part(scheme: Scheme, part: str) -> list[int]:
+    words = _PART_WORDS[part]
+    names = [name.lower() for name in scheme.points]
+    return [i for i, n in enumerate(names) if "brow" not in n and any(word in n for word in words)]
+
+
+def _references(model: Model, image: Image, labels: Points | None) -> list[_Reference]:
+    frame = Frame.from_rgb(image)
+    faces = find_faces(frame, model)
+    references = []
+    for points in [face.points for face in faces] if labels is None else labels:
+        face = best_match(faces, points, model.scheme)
+        references.append(_Reference(points, _signals(model, frame, face) if face else {}))
+    return references
+
+
+def _signals(model: Model, frame: Frame, face: Face) -> dict[str, np.ndarray]:
+    signals = model.describe(frame, face) if model.describe else {}
+    if "head_pose" not in signals and model.scheme.shape is not None:
+        signals["head_pose"] = fit_head(face.points[None], model.scheme).pose.angles()[0]
+    return signals
+
+
+def _moved(points: Points, matrix: Points) -> Points:
+    return points @ matrix[:, :2].T + matrix[:, 2]
+
+
+def _resized(image: Image, factor: float) -> tuple[Image, Points]:
+    offset = (factor - 1) / 2
+    small = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+    return small, np.array([[factor, 0, offset], [0, factor, offset]])
+
+
+def _spoil(
+    image: Image, references: list[_Reference], scheme: Scheme, test: str, level: float | str
+) -> tuple[Image, Points]:
+    """The spoiled picture, and the 2 x 3 map into it from the clean one."""
+    iod = float(np.median([scheme.iod(reference.points) for reference in references]))
+    unmoved = np.eye(2, 3)
+    if test == "covered":
+        image = image.copy()
+        for reference in references:
+            part = reference.points[_part(scheme, str(level))]
+            corners = np.nan_to_num(
+                [np.fmin.reduce(part) - iod / 10, np.fmax.reduce(part) + iod / 10]
+            )
+            cv2.rectangle(image, *corners.astype(int).tolist(), (0, 0, 0), -1)
+    if isinstance(level, str):
+        return image, unmoved
+    if test == "rotation":
+        return _rotated(image, level)
+    if test == "face_size":
+        return _resized(image, min(1.0, level / iod))
+    if test == "blur":
+        return cv2.GaussianBlur(image, (0, 0), level * iod / 100), unmoved
+    if test == "jpeg_quality":
+        return compress(image, int(level)), unmoved
+    return cv2.convertScaleAbs(image, alpha=level), unmoved
+
+
+def _rotated(image: Image, degrees: float) -> tuple[Image, Points]:
+    size = np.array(image.shape[1::-1])
+    matrix = cv2.getRotationMatrix2D(((size - 1) / 2).tolist(), -degrees, 1.0)
+    grown = np.abs(matrix[:, :2]) @ size
+    matrix[:, 2] += (grown - size) / 2
+    canvas = grown.round().astype(int).tolist()
+    return cv2.warpAffine(image, matrix, canvas, borderValue=(GREY,) * 3), matrix
+
+
+def _compare(
+    model: Model, frame: Frame, face: Face, truth: Points, reference: _Reference, roll: float
+) -> dict[str, float]:
+    scores = {
+        "NME": float(mean_present(point_errors(face.points, truth, model.scheme))),
+        "confidence": face.face_confidence,
+    }
+    signals = _signals(model, frame, face)
+    for name, clean in reference.signals.items():
+        if name == "head_pose":
+            turn = (signals[name] - clean - (0, 0, roll) + 180) % 360 - 180
+            scores["pose_error"] = float(np.abs(turn).mean())
+        elif name == "emotions":
+            scores["emotion_agreement"] = float(signals[name].argmax() == clean.argmax())
+        elif name == "action_units":
+            # The two halves of F1, which is only meaningful once pooled over faces.
+            now, before = signals[name] > 0.5, clean > 0.5
+            scores["units_shared"] = 2 * (now & before).sum()
+            scores["units_active"] = now.sum() + before.sum()
+    return scores
+
+
+def _summarise(rows: pd.DataFrame, detections: list[tuple[str, str, bool, float]]) -> pd.DataFrame:
+    groups = rows.groupby(["test", "level"], sort=False)
+    table = groups.mean().assign(faces=groups.size(), detection_AP=0.0)
+    hits = pd.DataFrame(detections, columns=["test", "level", "right", "score"])
+    for key, own in hits.groupby(["test", "level"]):
+        if own["right"].any():
+            precision = average_precision_score(own["right"], own["score"])
+            table.loc[key, "detection_AP"] = precision * table.loc[key, "found"]
+    if "units_active" in table:
+        table["unit_F1"] = table.pop("units_shared") / table.pop("units_active")
+    return table.reset_index()

@@ -1,0 +1,144 @@
+"""Action-unit codes for pictures and video frames, from a table or a DISFA folder."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mien.core.errors import InputError, UsageError
+from mien.core.files import is_image, is_video, walk_files
+from mien.io.tables import Table, is_missing, parse_number, raise_problems, read_table
+
+MOST_ROWS = 300_000  # their features take 3 GB
+_UNIT = re.compile(r"(au|ad|ead)_?0*(\d+)_?([lr]?)")
+_WORDS = {
+    **{letter: float(rank) for rank, letter in enumerate("abcde", 1)},
+    **dict.fromkeys(("yes", "true", "x"), np.inf),
+    **dict.fromkeys(("no", "false"), 0.0),
+}
+_ALIASES = {
+    **dict.fromkeys(("filename", "file_name", "image", "video", "path"), "file"),
+    **dict.fromkeys(("subject_id", "participant", "person", "dog", "animal"), "subject"),
+    "seconds": "time",
+}
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Row for row: what was coded, and each unit as 1, 0, or NaN where it was not coded."""
+
+    rows: pd.DataFrame  # path, subject, and `frame` (from 0) or `time`, which a picture has as 0
+    present: pd.DataFrame
+
+
+def read_codes(
+    path: str | Path, *, media: str | Path | None = None, present_from: float = 1
+) -> Codes:
+    """Read a table with `file`, `subject` and a column for each unit, or DISFA as distributed.
+
+    Files are sought in `media`, or beside the table. Intensities count from `present_from` up.
+    """
+    if not 0 < present_from <= 5:
+        raise UsageError(f"present_from must be over 0 and at most 5, not {present_from}")
+    path = Path(path)
+    if path.is_dir():
+        rows, levels = _read_disfa(path, Path(media or path))
+    else:
+        rows, levels = _read_sheet(path, Path(media or path.parent))
+    if len(rows) > MOST_ROWS:
+        raise InputError(f"{path}: over the limit of {MOST_ROWS} coded frames; keep every n-th")
+    present = (levels >= present_from).astype(float).where(levels.notna())
+    return Codes(rows.reset_index(drop=True), present.reset_index(drop=True))
+
+
+def _read_sheet(path: Path, media: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    table = read_table(path, required=["file", "subject"], aliases=_ALIASES)
+    cells = table.cells
+    if cells.empty:
+        raise InputError(f"{path}: has a header but no coded rows")
+    paths = {name: media / name.replace("\\", "/") for name in cells["file"].unique()}
+    # Spellings of one name must not pass for two subjects, or folds would leak.
+    subjects = cells["subject"].map(lambda name: " ".join(name.casefold().split()))
+    rows = pd.DataFrame({"path": cells["file"].map(paths), "subject": subjects})
+    clock = "frame" if "frame" in cells or "time" not in cells else "time"
+    moments = table.numbers(clock) if clock in cells else pd.Series(np.nan, cells.index)
+    rows[clock] = moments.mask(rows["path"].map(is_image).astype(bool), 0.0)
+    raise_problems(_row_problems(table, rows, clock))
+    return rows, _levels(table)
+
+
+def _row_problems(table: Table, rows: pd.DataFrame, clock: str) -> list[str]:
+    first, moments = rows.drop_duplicates("path"), rows[clock]
+    faults = {
+        "no subject": rows["subject"].map(is_missing).astype(bool),
+        "a video needs a frame (from 0) or a time (seconds)": ~(moments >= 0),
+        "frame must be a whole number": (moments % 1 > 0) & (clock == "frame"),
+        "this file has another subject in an earlier row": (
+            rows["subject"] != rows["path"].map(first.set_index("path")["subject"])
+        ),
+    }
+    return [
+        f"{table.where(row)}: no such file: {path}"
+        for row, path in first["path"].items()
+        if not path.is_file()
+    ] + [f"{table.where(row)}: {text}" for text, bad in faults.items() for row in rows.index[bad]]
+
+
+def _levels(table: Table) -> pd.DataFrame:
+    levels, problems = {}, []
+    for column, cells in table.cells.items():
+        if not (unit := _UNIT.fullmatch(str(column))):
+            continue
+        name = f"{unit[1]}{int(unit[2]):02}{unit[3]}".upper()
+        if name in levels:
+            problems.append(f"{table.path.name}: two columns mean {name}")
+        levels[name] = cells.map({cell: _level(cell) for cell in cells.unique()}).astype(float)
+        problems += [
+            f'{table.where(row)}: {name} is "{cells[row]}"; write 0-5, A-E, or nothing if not coded'
+            for row in cells.index[levels[name] < 0]
+        ]
+    if not levels:
+        problems.append(
+            f"{table.path.name}: has no column for a unit, such as AU12, AD19 or EAD101"
+        )
+    raise_problems(problems)
+    return pd.DataFrame(levels)
+
+
+def _level(cell: str) -> float:
+    """An intensity; NaN if not coded, and negative if the cell makes no sense."""
+    if is_missing(cell):
+        return np.nan
+    number = parse_number(cell)
+    return number if number is not None and number <= 5 else _WORDS.get(cell.lower(), -1.0)
+
+
+def _read_disfa(folder: Path, media: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """SN001_au12.txt holds `frame,intensity` lines from frame 1; a video's name holds SN001."""
+    coded: dict[str, dict[str, pd.Series]] = {}
+    for file in walk_files(folder):
+        if name := re.fullmatch(r"(sn\d+)_au(\d+)\.txt", file.name.lower()):
+            coded.setdefault(name[1], {})[f"AU{int(name[2]):02}"] = _disfa_intensities(file)
+    if not coded:
+        raise InputError(f"{folder}: has no DISFA labels such as SN001_au12.txt; give a table")
+    videos = sorted(filter(is_video, walk_files(media)), key=lambda v: "left" not in v.name.lower())
+    rows, levels = [], []
+    for subject, units in coded.items():
+        video = next((video for video in videos if subject in video.name.lower()), None)
+        if video is None:
+            raise InputError(f"{media}: has no video with {subject.upper()} in its name")
+        levels.append(pd.DataFrame(units))
+        rows.append(
+            pd.DataFrame({"path": video, "subject": subject, "frame": levels[-1].index - 1})
+        )
+    return pd.concat(rows), pd.concat(levels).sort_index(axis=1)
+
+
+def _disfa_intensities(file: Path) -> pd.Series:
+    try:
+        table = pd.read_csv(file, header=None, dtype=int)
+        return table.drop_duplicates(0).set_index(0)[1]
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{file}: expected lines of frame,intensity") from error

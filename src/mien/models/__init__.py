@@ -1,0 +1,1 @@
+"""Model folders and their runtimes; each species' weights, as data."""

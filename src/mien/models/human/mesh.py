@@ -1,0 +1,225 @@
+"""MediaPipe's 478-point mesh as a landmarker, and what it says of the head: 68 points, pose, gaze.
+
+Axes are those of a scheme's shape: x to the picture's right, y down, z away.
+"""
+
+import math
+import threading
+import tomllib
+import zipfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from mien.core.errors import require
+from mien.measure.geometry import POSE_SIGNS
+from mien.measure.head import rotation_angles
+from mien.media.frames import Frame, Image
+from mien.media.windows import Points, Window
+from mien.models.interfaces import Face, Readings, Signal
+
+VERTICES = 478
+EYE_CORNERS = (33, 263)
+SIZE = 256  # the network sees this many pixels, two thirds of them from forehead to chin
+FACE_SHARE = 2 / 3
+# Windows frame brows to chin, as for every landmarker: this part of what the network sees.
+INNER, DROP = 160, 14
+_LEFT, _TOP = (SIZE - INNER) // 2, (SIZE - INNER) // 2 + DROP
+
+
+class LiteNetwork:
+    """One of the networks in `face_landmarker.task`, on one thread."""
+
+    def __init__(self, task: Path, name: str) -> None:
+        litert = require("ai_edge_litert.interpreter", extra="human")
+        with zipfile.ZipFile(task) as archive:
+            content = archive.read(f"{name}.tflite")
+        self._interpreter = litert.Interpreter(model_content=content, num_threads=1)
+        self._interpreter.allocate_tensors()
+        self._input = self._interpreter.tensor(self._interpreter.get_input_details()[0]["index"])
+        self._outputs = [output["index"] for output in self._interpreter.get_output_details()[:2]]
+        # An interpreter has one set of buffers, and callers may share a model between threads.
+        self._lock = threading.Lock()
+
+    def __call__(self, values: np.ndarray, scale: float = 1.0) -> list[np.ndarray]:
+        with self._lock:
+            np.multiply(values, np.float32(scale), out=self._input()[0])
+            self._interpreter.invoke()
+            return [self._interpreter.get_tensor(index) for index in self._outputs]
+
+
+class MeshReading(NamedTuple):
+    """What the mesh network made of a window."""
+
+    mesh: Points  # (vertex, xyz) in the picture's pixels; z points away from the camera
+    logit: float  # that there is a face
+    crop: Image
+
+
+class MeshNetwork:
+    """With `mirror`, each vertex's counterpart, readings are averaged with the mirror image's."""
+
+    def __init__(self, task: Path, mirror: np.ndarray | None = None) -> None:
+        self._network, self._mirror = LiteNetwork(task, "face_landmarks_detector"), mirror
+
+    def __call__(self, frame: Frame, window: Window) -> MeshReading:
+        matrix = window.matrix(INNER)
+        matrix[:, 2] -= matrix[:, :2] @ (_LEFT, _TOP)
+        image = frame.view(matrix, (SIZE, SIZE))
+        mesh, logit = self._read(image)
+        if self._mirror is not None:
+            other, other_logit = self._read(image[:, ::-1])
+            mesh = (mesh + other[self._mirror] * (-1, 1, 1) + (SIZE, 0, 0)) / 2
+            logit = (logit + other_logit) / 2
+        # The network counts from the corner of the first pixel, not from its centre.
+        flat = (mesh[:, :2] - 0.5) @ matrix[:, :2].T + matrix[:, 2]
+        mesh = np.column_stack([flat, mesh[:, 2] * (window.side / INNER)])
+        return MeshReading(mesh, logit, image[_TOP : _TOP + INNER, _LEFT : _LEFT + INNER])
+
+    def _read(self, image: Image) -> tuple[Points, float]:
+        mesh, logit = self._network(image, 1 / 255)
+        return mesh.reshape(VERTICES, 3), logit.item()
+
+
+def mesh_window(mesh: Points) -> Window:
+    """The window through which the network sees this face as it saw those that it learned from."""
+    dx, dy, _ = (mesh[EYE_CORNERS[1]] - mesh[EYE_CORNERS[0]]).tolist()
+    roll = math.atan2(dy, dx)
+    axes = np.array([[math.cos(roll), math.sin(roll)], [-math.sin(roll), math.cos(roll)]])
+    level = axes @ mesh[:, :2].T
+    low, high = level.min(1), level.max(1)
+    pixel = float((high - low).max()) / (FACE_SHARE * SIZE)
+    x, y = (((low + high) / 2 + (0, DROP * pixel)) @ axes).tolist()
+    return Window(x, y, INNER * pixel, roll)
+
+
+FITTED = Path(__file__).parents[1] / "weights" / "human"
+# The mesh's vertices: each eye's corners, the middles of its lids, and its iris. Right eye first.
+CORNERS, LIDS, IRISES = [[33, 133], [263, 362]], [[159, 145], [386, 374]], [468, 473]
+EYEBALL_RADIUS = 10.5 / 90  # mm from the pupil to the eye's pivot, over mm of IOD
+SHUT_BELOW = 0.04  # IOD between the lids; open eyes have about 0.1
+GAZE_SIGNS = "yaw: to the subject's left; pitch: up; zero: into the camera"
+
+
+class Head(NamedTuple):
+    """picture = scale * rotation @ frontal + shift, with `scale` in pixels per typical IOD."""
+
+    rotation: Points
+    scale: float
+
+
+@dataclass(frozen=True)
+class MeshMaps:
+    """The contents of mesh.toml, which benchmarks/human_maps.py fits."""
+
+    between: np.ndarray  # (point, 2): the vertices that each of the 68 points lies between
+    share: Points  # (point,): how far toward the second
+    mirror: np.ndarray  # (vertex,)
+    pose_vertices: np.ndarray
+    pose_weights: Points
+    pose_shape: Points  # (pose vertex, xyz) in IOD, centred by the weights
+    pitch_gain: Points  # degrees that the mesh nods for each true degree
+    eyeballs: Points  # (eye, xyz) in IOD, from the middle of the eye's corners
+    blendshape_vertices: np.ndarray
+    blendshape_names: np.ndarray
+
+    def points(self, mesh: Points) -> Points:
+        """The 68 (point, xyz) of a (vertex, xyz) mesh."""
+        first, second = mesh[self.between.T]
+        return first + self.share[:, None] * (second - first)
+
+    def head(self, mesh: Points) -> Head:
+        """Weighted Procrustes fit of the average face to the parts that expression moves least."""
+        weighted = self.pose_weights[:, None] * self.pose_shape
+        left, stretch, right = np.linalg.svd(mesh[self.pose_vertices].T @ weighted)
+        return Head(left @ right, float(stretch.sum() / np.vdot(weighted, self.pose_shape)))
+
+    def angles(self, head: Head) -> Points:
+        """Yaw, pitch and roll in degrees."""
+        return rotation_angles(head.rotation) / (1, float(self.pitch_gain), 1)
+
+    def gaze(self, mesh: Points, head: Head) -> Points:
+        """Yaw and pitch of the eyes in degrees from the camera; NaN while both are shut."""
+        gaps = (mesh[LIDS][:, 1] - mesh[LIDS][:, 0]) @ head.rotation[:, 1]
+        is_open = gaps > SHUT_BELOW * head.scale
+        if not is_open.any():
+            return np.full(2, np.nan)
+        pivots = mesh[CORNERS].mean(1) + head.scale * self.eyeballs @ head.rotation.T
+        x, y, _ = (mesh[IRISES] - pivots)[is_open].mean(0) / (head.scale * EYEBALL_RADIUS)
+        toward_camera = math.sqrt(max(1 - x * x - y * y, 0))
+        return np.degrees(
+            [math.atan2(x, toward_camera), math.atan2(-y, math.hypot(x, toward_camera))]
+        )
+
+
+def read_fitted(name: str) -> dict[str, np.ndarray]:
+    """The arrays in one of the bundled TOML files."""
+    table = tomllib.loads((FITTED / name).read_text(encoding="utf-8"))
+    return {key: np.array(value) for key, value in table.items()}
+
+
+@cache
+def mesh_maps() -> MeshMaps:
+    """The bundled maps."""
+    return MeshMaps(**read_fitted("mesh.toml"))
+
+
+def quality_cues(logit: float, head: Head) -> Points:
+    """What foretells the points' error: the network's own doubt, a turned head, a small face."""
+    turned = 1 - head.rotation[2, 2]
+    return np.array([1.0, logit / 10, turned, 20 / max(head.scale, 1.0)])
+
+
+class MeshLandmarker:
+    """With `mirrored`, each reading is averaged with that of the mirror image."""
+
+    def __init__(self, task: Path, *, mirrored: bool = False) -> None:
+        self._maps = mesh_maps()
+        self._network = MeshNetwork(task, self._maps.mirror if mirrored else None)
+        self._calibration = read_fitted("confidence.toml")
+
+    def __call__(self, frame: Frame, window: Window) -> Face:
+        mesh, logit, crop = self._network(frame, window)
+        head, points = self._maps.head(mesh), self._maps.points(mesh)[:, :2]
+        cues, presence = quality_cues(logit, head), float(expit(logit))
+        in_view = ((points > -0.5) & (points < (frame.width - 0.5, frame.height - 0.5))).all(1)
+        confidence = presence * in_view * expit(self._calibration["points"] @ cues)
+        whole = presence * float(in_view.mean() * expit(self._calibration["face"] @ cues))
+        extra = {"mesh": mesh, "rotation": head.rotation, "scale": np.array(head.scale)}
+        return Face(points, confidence, presence, whole, window, crop, mesh_window(mesh), extra)
+
+
+def head_of(face: Face) -> Head:
+    """The head that `MeshLandmarker` fitted to this face."""
+    return Head(face.extra["rotation"], float(face.extra["scale"]))
+
+
+class MeshOutputs:
+    """Head pose, gaze, blendshapes and, if asked, the mesh itself."""
+
+    def __init__(self, task: Path, *, keep_mesh: bool = False) -> None:
+        self._maps, self._blendshapes = mesh_maps(), LiteNetwork(task, "face_blendshapes")
+        angles, names = ["yaw", "pitch", "roll"], self._maps.blendshape_names.tolist()
+        self.signals = {
+            "head_pose": Signal("angle", angles, "degrees", {"positive": POSE_SIGNS}),
+            "gaze": Signal("gaze_angle", angles[:2], "degrees", {"positive": GAZE_SIGNS}),
+            "blendshapes": Signal("blendshape", names, "weight, 0-1"),
+        }
+        if keep_mesh:
+            vertices = [str(number) for number in range(VERTICES)]
+            self.signals["mesh"] = Signal("vertex", vertices, "pixels", axes=("x", "y", "z"))
+
+    def __call__(self, frame: Frame, face: Face, earlier: Readings) -> Readings:
+        mesh, head = face.extra["mesh"], head_of(face)
+        # Levelled, so that a tilted head or camera does not read as an expression.
+        level = face.next_window.to_unit(mesh[self._maps.blendshape_vertices, :2])
+        return {
+            "head_pose": self._maps.angles(head),
+            "gaze": self._maps.gaze(mesh, head),
+            "blendshapes": self._blendshapes(level)[0],
+            **({"mesh": mesh} if "mesh" in self.signals else {}),
+        }

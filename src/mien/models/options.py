@@ -1,0 +1,54 @@
+"""Everything that changes a tracking result. This module loads nothing heavy."""
+
+import re
+from dataclasses import dataclass
+
+from mien.core.errors import UsageError
+
+DEFAULT, OFF = "default", "off"
+PARTS = ("detector", "landmarker", "unit_model", "emotion_model")
+
+
+@dataclass(frozen=True)
+class TrackingOptions:
+    """See `mien.detect` for their meaning."""
+
+    species: str = "dog"
+    model: str = "fast"
+    rate: float = 25.0
+    max_faces: int | None = None
+    device: str = "cpu"
+    detector: str = DEFAULT
+    landmarker: str = DEFAULT
+    unit_model: str = DEFAULT
+    emotion_model: str = DEFAULT
+    mesh: bool = False
+    neutral: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.rate < float("inf"):
+            raise UsageError(f"rate must be a positive number of frames a second, not {self.rate}")
+        if self.max_faces is not None and self.max_faces < 1:
+            raise UsageError(f"max_faces must be 1 or more, not {self.max_faces}")
+        for part in PARTS:
+            if (word := getattr(self, part).lower()) in (DEFAULT, OFF, "none"):
+                object.__setattr__(self, part, DEFAULT if word == DEFAULT else OFF)
+        if self.detector == self.landmarker == OFF:
+            raise UsageError("with both detector and landmarker off, nothing could find a face")
+        start, end = self.neutral_seconds
+        if start >= end:
+            raise UsageError(f'neutral must end after it starts, not "{self.neutral}"')
+
+    @property
+    def neutral_seconds(self) -> tuple[float, float]:
+        """When the face is taken to be at rest: for "median", all the time.
+
+        >>> TrackingOptions(neutral="0,5 - 2").neutral_seconds
+        (0.5, 2.0)
+        """
+        text = (self.neutral or "median").strip().lower().replace(",", ".")
+        if text == "median":
+            return 0.0, float("inf")
+        if not (span := re.fullmatch(r"(\d*\.?\d+) *[-\u2013] *(\d*\.?\d+) *s?", text)):
+            raise UsageError(f'neutral must be median or seconds such as 0-2, not "{self.neutral}"')
+        return float(span[1]), float(span[2])

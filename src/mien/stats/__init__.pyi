@@ -1,0 +1,6 @@
+from .correlation import isc as isc
+from .correlation import synchrony as synchrony
+from .linear import regress as regress
+from .linear import ttest as ttest
+from .mixed import mixed_model as mixed_model
+from .prediction import predict as predict

@@ -1,0 +1,82 @@
+import os
+import shutil
+import sys
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import mien
+from mien.batch import cache as loading
+from mien.batch.cache import LoadOptions, load_tracks
+from mien.batch.inputs import Input
+from mien.batch.runner import Batch
+from mien.models.options import TrackingOptions
+
+
+def inputs(*names):
+    return [Input(Path(name), name) for name in names]
+
+
+def test_one_failure_leaves_the_others_and_is_never_hidden():
+    def job(entry):
+        if entry.name == "b":
+            raise mien.InputError("b: is empty")
+        return 1 / (entry.name != "c")
+
+    first, second, third = Batch(jobs=1).run(job, inputs("a", "b", "c"))
+    assert (first.value, first.error, second.error) == (1, None, "b: is empty")
+    assert "internal error (ZeroDivisionError" in third.error
+
+
+def test_a_crashing_worker_costs_only_its_own_input(tmp_path, monkeypatch):
+    (tmp_path / "crashing.py").write_text(
+        "import os\ndef job(entry):\n    return os._exit(1) if entry.name == 'b' else entry.name\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    outcomes = Batch(jobs=2).run(__import__("crashing").job, inputs("a", "b", "c"))
+    del sys.modules["crashing"]
+    assert [outcome.value for outcome in outcomes] == ["a", None, "c"]
+    assert "crashed" in outcomes[1].error
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_runs_the_same_job():
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp"
+    ) as cluster:
+        outcomes = Batch(scheduler=cluster.scheduler_address).run(
+            attrgetter("name"), inputs("a", "b")
+        )
+    assert [outcome.value for outcome in outcomes] == ["a", "b"]
+
+
+def test_a_rerun_skips_what_is_finished_and_redoes_what_changed(dog_clip, tmp_path, monkeypatch):
+    entry = Input(Path(shutil.copy(dog_clip[0], tmp_path)), "day 1/rex.mp4")
+    load = partial(load_tracks, entry, folder=tmp_path / "out")
+    first, computed = load(LoadOptions()), []
+    monkeypatch.setattr(loading, "_compute", lambda *call: computed.append(call) or first)
+    xr.testing.assert_identical(load(LoadOptions()), first)
+    assert not computed
+    load(LoadOptions(TrackingOptions(rate=10)))
+    load(LoadOptions(TrackingOptions(model="accurate")))
+    os.utime(entry.path, (0, 0))
+    load(LoadOptions(TrackingOptions(model="accurate")))
+    assert len(computed) == 3
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_file_of_the_users_is_not_overwritten(dog_clip, tmp_path, edited):
+    entry, target = Input(dog_clip[0], "rex.mp4"), tmp_path / "rex.mp4.nc"
+    if edited:
+        mien.write(load_tracks(entry, LoadOptions(), tmp_path).isel(time=slice(5)), target)
+    else:
+        target.write_text("my notes")
+    before = target.read_bytes()
+    with pytest.raises(mien.MienError, match="in the way"):
+        load_tracks(entry, LoadOptions(TrackingOptions(rate=10)), tmp_path)
+    assert target.read_bytes() == before
