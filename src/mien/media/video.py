@@ -3,7 +3,7 @@
 import queue
 import re
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
@@ -13,10 +13,10 @@ import av
 import numpy as np
 
 from mien.core.errors import InputError
-from mien.core.files import atomic_path, check_file
+from mien.core.files import atomic_path, check_file, is_image
 from mien.core.tracks import stride_for
 from mien.media.frames import Colour, Frame, Image, Matrix
-from mien.media.images import check_pixels
+from mien.media.images import check_pixels, read_image
 
 _PLANAR_YUV = re.compile(r"yuv(j?)4\d\dp(?:(10|12)le)?")
 _BT709, _BT2020, _UNSPECIFIED = (1,), (9, 10), 2  # FFmpeg's AVColorSpace
@@ -118,14 +118,66 @@ _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,gif,mxf,dv,yuv4mpegpipe"
 READ_AHEAD_PIXELS = 6_000_000
 
 
+def read_frames(
+    path: Path,
+    *,
+    rate: float | None = None,
+    indices: Iterable[int] | None = None,
+    threads: int = 0,
+    on_progress: Callable[[float], None] = lambda share: None,
+    on_missing: Callable[[int], None] = lambda count: None,
+) -> Generator[Frame, None, None]:
+    """The frames of a video, or the one frame of a picture, in one forward pass.
+
+    Args:
+        path: A video or a picture.
+        rate: About this many frames a second, never fewer. None gives every frame.
+        indices: Exactly these source frames instead, such as a track's `frame` values: each once,
+            in rising order. One that the file lacks is an error.
+        threads: The decoder's threads; 0 is all cores.
+        on_progress: Called now and then with the share done, 0 to 1.
+        on_missing: Called at a video's end with the number of frames lost to damage.
+
+    Yields:
+        Frames. One that could not be decoded has no planes.
+    """
+    left = None if indices is None else set(map(int, indices))
+    if is_image(path):
+        if left is None or left == {0}:
+            yield Frame.from_rgb(read_image(path))
+            return
+    elif left is None or left:
+        with Video(path, rate=rate, indices=left and frozenset(left), threads=threads) as video:
+            length = max(left) / video.fps if left else video.duration
+            for number, frame in enumerate(video):
+                if number % 25 == 0:
+                    on_progress(min(1.0, frame.time / length) if length else 0.0)
+                yield frame
+                if left:
+                    left.remove(frame.index)
+                    if not left:
+                        return
+        on_missing(video.missing_frames)
+    if left:
+        raise InputError(f"{path}: has no frame {max(left)}; is it the file that was tracked?")
+
+
 class Video:
     """A video's frames at about `rate` a second (every frame if None), never fewer.
 
     After iterating, `missing_frames` counts those that the file should have had and lacked.
     """
 
-    def __init__(self, path: Path, *, rate: float | None = None, threads: int = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        rate: float | None = None,
+        indices: Collection[int] | None = None,
+        threads: int = 0,
+    ) -> None:
         check_file(path)
+        self._indices = indices
         self.path, self.rate, self.missing_frames = path, rate, 0
         try:
             self._container = av.open(
@@ -158,9 +210,9 @@ class Video:
             stream.frames
             and abs(float(stream.base_rate or 0) * self.duration - stream.frames) < 0.4
         )
-        self._stride = 1
-        if self.rate and steady and stream.codec_context.name == "h264" and not self._is_avi:
-            self._stride = stride_for(self.fps, self.rate)
+        self._stride = stride_for(self.fps, self.rate) if self.rate else 1
+        can_skip = steady and stream.codec_context.name == "h264" and not self._is_avi
+        self._skipping = can_skip and (self._stride > 1 or self._indices is not None)
 
     def __enter__(self) -> Self:
         return self
@@ -172,14 +224,18 @@ class Video:
     def __iter__(self) -> Iterator[Frame]:
         return self._frames
 
+    def _wanted(self, index: int, *, due: bool) -> bool:
+        return due if self._indices is None else index in self._indices
+
     def _decoded(self) -> Iterator[av.VideoFrame | None]:
         """Stored frames in presentation order, and None wherever decoding failed."""
         try:
             for packet in self._container.demux(self._stream):
-                if self._stride > 1:
+                if self._skipping:
                     since_start = ((packet.pts or 0) - (self._stream.start_time or 0)) * self._tick
-                    unwanted = round(since_start * self.fps) % self._stride
-                    self._stream.codec_context.skip_frame = "NONREF" if unwanted else "DEFAULT"
+                    index = round(since_start * self.fps)
+                    wanted = self._wanted(index, due=index % self._stride == 0)
+                    self._stream.codec_context.skip_frame = "DEFAULT" if wanted else "NONREF"
                 try:
                     for frame in packet.decode():
                         yield None if frame.is_corrupt else frame  # type: ignore[misc]
@@ -200,14 +256,16 @@ class Video:
             # AVI has no presentation times; its frames come out evenly, in decoding time.
             stamp = stored.dts if self._is_avi else stored.pts
             time, jumped = clock.place(None if stamp is None else stamp * self._tick)
-            absent = clock.times_before(time) if damaged or self._stride > 1 else []
+            absent = clock.times_before(time) if damaged or self._skipping else []
             for unseen in absent:
                 self.missing_frames += damaged
-                if clock.advance(unseen):
+                due = clock.advance(unseen)
+                if self._wanted(clock.index, due=due):
                     yield Frame((), geometry.width, geometry.height, clock.index, unseen)
             # A threaded decoder reports damage a few frames before the hole shows.
             damaged, broken = damaged and not absent, broken or jumped
-            if clock.advance(time):
+            due = clock.advance(time)
+            if self._wanted(clock.index, due=due):
                 yield geometry.wrap(stored, clock.index, time, after_break=broken)
                 broken = False
         if geometry is None:

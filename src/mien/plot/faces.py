@@ -14,14 +14,12 @@ from mpl_toolkits.axes_grid1 import make_axes_locatable
 from scipy.spatial.transform import Rotation
 
 from mien.core.errors import InputError, UsageError
-from mien.core.files import is_image
 from mien.core.tracks import POSE_SIGNS, scheme_of, source_of, validate_tracks
 from mien.measure.geometry import head_pose
 from mien.measure.head import fit_head
 from mien.measure.movement import dynamics, mean_present
 from mien.measure.series import MIN_CONFIDENCE, face_series
-from mien.media.images import read_image
-from mien.media.video import Video
+from mien.media.video import read_frames
 from mien.plot.face_map import draw_regions
 from mien.plot.series import bars, given_or_new, nearest_record, plain
 from mien.signals.selection import select
@@ -75,14 +73,10 @@ def detections(
 def _picture(source: str | Path | np.ndarray, index: int) -> np.ndarray:
     if isinstance(source, np.ndarray):
         return source
-    if is_image(Path(source)):
-        return read_image(Path(source))
-    # Decoded from the start, as for tracking: seeking can land on a neighbouring frame.
-    with Video(Path(source), rate=1e6) as video:
-        for frame in video:
-            if frame.index == index and frame.planes:
-                return frame.whole(max(frame.width, frame.height))[0]
-    raise InputError(f"{source}: has no frame {index}; is it the video that was tracked?")
+    (frame,) = read_frames(Path(source), indices=[index])
+    if not frame.planes:
+        raise InputError(f"{source}: frame {index} is damaged")
+    return frame.whole()[0]
 
 
 def _draw_face(ax: Axes, face: xr.Dataset, colour: str) -> None:

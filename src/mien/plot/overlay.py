@@ -1,6 +1,5 @@
 """Draw tracks on the video or picture that they came from."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -11,8 +10,7 @@ from mien.core.files import is_image, write_bytes
 from mien.core.scheme import Scheme
 from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series
 from mien.media.frames import Frame, Image
-from mien.media.images import read_image
-from mien.media.video import Video, write_video
+from mien.media.video import read_frames, write_video
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 REGION_COLOURS = [(86, 180, 233), (0, 200, 140), (240, 228, 66), (230, 159, 0), (224, 121, 187)]
@@ -24,19 +22,16 @@ _SUBPIXEL_BITS = 4
 def write_overlay(source: Path, tracks: xr.Dataset, target: Path, *, rate: float) -> None:
     """Write H.264 of the analysed frames, or a JPEG for a picture; `rate` is as for tracking."""
     faces = face_series(tracks)
-    if is_image(source):
-        drawn = draw_frame(Frame.from_rgb(read_image(source)), faces, 0)
-        write_bytes(target, cv2.imencode(".jpg", drawn[..., ::-1])[1].tobytes())
-        return
     records = {int(index): record for record, index in enumerate(tracks["frame"].values)}
-
-    def pictures(video: Video) -> Iterator[tuple[float, Image]]:
-        for frame in video:
-            if frame.planes and frame.index in records:
-                yield frame.time, draw_frame(frame, faces, records[frame.index])
-
-    with Video(source, rate=rate) as video:
-        write_video(target, pictures(video), fps=tracks.attrs.get("fps", rate), preset="superfast")
+    pictures = (
+        (frame.time, draw_frame(frame, faces, records[frame.index]))
+        for frame in read_frames(source, indices=records)
+        if frame.planes
+    )
+    if is_image(source):
+        write_bytes(target, cv2.imencode(".jpg", next(pictures)[1][..., ::-1])[1].tobytes())
+    else:
+        write_video(target, pictures, fps=tracks.attrs.get("fps", rate), preset="superfast")
 
 
 def draw_frame(frame: Frame, faces: list[FaceSeries], record: int) -> Image:

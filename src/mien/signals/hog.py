@@ -1,6 +1,5 @@
 """Histograms of oriented gradients (Dalal and Triggs 2005) of the aligned, masked face."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,12 +9,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mien.core.errors import InputError
-from mien.core.files import is_image
 from mien.core.scheme import Scheme
 from mien.measure.series import face_series
 from mien.media.frames import Frame, Image
-from mien.media.images import read_image
-from mien.media.video import Video
+from mien.media.video import read_frames
 
 Features = NDArray[np.float32]
 
@@ -38,7 +35,9 @@ def aligned_hog(tracks: xr.Dataset, source: str | Path) -> xr.DataArray:
             "take the tracks in parts, as in sel(time=slice(0, 600))"
         )
     values = np.full(shape, np.nan, np.float32)
-    for record, frame in _frames_of(tracks, Path(source)):
+    records = {int(index): record for record, index in enumerate(tracks["frame"].values)}
+    for frame in read_frames(Path(source), indices=records):
+        record = records[frame.index]
         if tracks.attrs.get("width", frame.width) != frame.width:
             raise InputError(f"{source}: its size is not that of the picture that was tracked")
         for column, face in enumerate(faces):
@@ -52,21 +51,6 @@ def aligned_hog(tracks: xr.Dataset, source: str | Path) -> xr.DataArray:
         name="hog",
         attrs={"units": "normalised gradient"},
     )
-
-
-def _frames_of(tracks: xr.Dataset, source: Path) -> Iterator[tuple[int, Frame]]:
-    wanted = {int(index): record for record, index in enumerate(tracks["frame"].values)}
-    if is_image(source) and len(wanted) == 1:
-        yield 0, Frame.from_rgb(read_image(source))
-        return
-    if not is_image(source):
-        with Video(source) as video:
-            for frame in video:
-                if frame.index in wanted:
-                    yield wanted.pop(frame.index), frame
-                if not wanted:
-                    return
-    raise InputError(f"{source}: has no frame {max(wanted)}, so these tracks are not from it")
 
 
 def face_hog(frame: Frame, points: NDArray[np.floating], scheme: Scheme) -> Features:
