@@ -15,8 +15,8 @@ from mien.simulate.portraits import Motion, Portrait, render_clip, render_frames
 from mien.simulate.warping import close_eyes, draw_lids
 from mien.tracking.detection import assemble_tracks
 from mien.tracking.flow import lid_movement
-from mien.tracking.fusion import fuse
 from mien.tracking.tracker import find_faces, track
+from mien.tracking.tracklets import fuse
 
 DOG = mien.load_scheme("dog")
 FACES = {breed: Portrait.averaged(breed) for breed in ("beagle", "boston", "corgi")}

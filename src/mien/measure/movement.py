@@ -14,6 +14,7 @@ from mien.measure.head import CHUNK_FRAMES, Array, fit_head
 from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series, pad_gaps, unbroken_runs
 
 STEP = 0.04
+MIN_STEPS = 10
 SLOWEST_COMPARABLE_RATE = 19.95  # 20 Hz, or NTSC's 19.98
 # What each step's frame was like: IOD in pixels, face confidence, and absolute yaw in degrees.
 _CIRCUMSTANCES = ("face_size", "confidence", "yaw")
@@ -148,9 +149,6 @@ def _jitter(frames: Array, run: NDArray[np.intp]) -> float:
     median = np.nanmedian if np.isnan(lengths).any() else np.median
     rayleigh_mean_to_median = np.sqrt(np.pi / (4 * np.log(2)))
     return float(median(lengths, axis=0).mean() * rayleigh_mean_to_median / np.sqrt(10))
-
-
-MIN_STEPS = 10
 
 
 def dynamics(

@@ -14,6 +14,16 @@ from mien.media.frames import Image
 from mien.media.windows import Points, Window
 from mien.models.interfaces import Face
 
+SIZE = 160
+PATCH, LID_PATCH = 27, 7  # pixels of that crop; a lid moves alone, so it gets a small patch
+STILL = 0.2  # pixels that a point may seem to move on the head, in a step, from noise alone
+UPPER_LID_SHARE = 0.7
+LEAST_GAIN = 2.0  # a squeeze must fit this many times better than none
+# All in units of the open eye's gap, from the upper lid down.
+_DEPTHS = np.linspace(-1.5, 2.5, 65)
+_COMPARED = slice(18, 48)
+_ACROSS = np.linspace(-0.35, 0.35, 5)
+_CLOSURES, _SLIPS = np.linspace(0, 0.95, 20), np.linspace(-0.25, 0.25, 9)
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02)
 _RADIUS, _SIGMA, _ROUNDS = 6, 3.5, 3  # of a bending patch
 _SIDE = 2 * _RADIUS + 1
@@ -71,9 +81,6 @@ def _sample(grey: Points, places: Points) -> Points:
     return cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-UPPER_LID_SHARE = 0.7
-
-
 def lid_travel(closure: float) -> Points:
     """How far the (upper, lower) lids move down, in units of the open eye's gap."""
     return closure * np.array([UPPER_LID_SHARE, UPPER_LID_SHARE - 1])
@@ -85,12 +92,6 @@ def lid_shift(depth: Points, closure: float) -> Points:
     return np.interp(depth, [-1, travel[0], 1 + travel[1], 1.7], [0, *travel, 0])
 
 
-LEAST_GAIN = 2.0  # a squeeze must fit this many times better than none
-# All in units of the open eye's gap, from the upper lid down.
-_DEPTHS = np.linspace(-1.5, 2.5, 65)
-_COMPARED = slice(18, 48)
-_ACROSS = np.linspace(-0.35, 0.35, 5)
-_CLOSURES, _SLIPS = np.linspace(0, 0.95, 20), np.linspace(-0.25, 0.25, 9)
 _SOURCES = np.array(
     [
         [_DEPTHS - slip - lid_shift(_DEPTHS - slip, closure) for slip in _SLIPS]
@@ -128,11 +129,6 @@ def _profile(grey: Image, lids: Points) -> Points:
     return cv2.remap(grey, lookup, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).mean(1)
 
 
-SIZE = 160
-PATCH, LID_PATCH = 27, 7  # pixels of that crop; a lid moves alone, so it gets a small patch
-STILL = 0.2  # pixels that a point may seem to move on the head, in a step, from noise alone
-
-
 class Glimpse(NamedTuple):
     """What flow remembers of a face. Crops follow the head, so patches neither turn nor zoom."""
 
@@ -149,26 +145,17 @@ def glimpse(face: Face) -> Glimpse:
     return Glimpse(grey, face.window, face.points)
 
 
-class _Step(NamedTuple):
-    """Two crops, and the network's points in each."""
-
-    before: Image
-    after: Image
-    start: Points
-    guess: Points
-
-
 def follow_points(before: Glimpse, after: Glimpse, scheme: Scheme) -> tuple[Points, Points]:
     """The (point, xy) movement in pixels, and how much each patch changed in grey levels."""
     start, guess = (
         (seen.window.to_unit(seen.points) * SIZE - 0.5).astype(np.float32)
         for seen in (before, after)
     )
-    step = _Step(before.grey, after.grey, start, guess)
-    end, change = slide(*step, PATCH, levels=1)
-    end = _with_own_movement(step, end, scheme)
+    crops = before.grey, after.grey
+    end, change = slide(*crops, start, guess, PATCH, levels=1)
+    _add_own_movement(*crops, start, end, scheme)
     if scheme.lids:
-        end, change = _with_blinks(step, end, change, scheme)
+        _add_blinks(crops, start, guess, end, change, scheme)
     return after.window.to_picture((end + 0.5) / SIZE) - before.points, change
 
 
@@ -181,35 +168,40 @@ def departures(points: Points, flow: Points, basis: list[int] | slice = slice(No
     return np.abs(step - spin[..., None] * place)
 
 
-def _with_own_movement(step: _Step, end: Points, scheme: Scheme) -> Points:
+def _add_own_movement(
+    before: Image, after: Image, start: Points, end: Points, scheme: Scheme
+) -> None:
     """Look closer at points that move on the head.
 
     A large patch is steady, but the still skin in it holds back an ear or a lip by a fifth.
     """
-    own = departures(step.start, end - step.start, scheme.rigid).astype(np.float32)
+    own = departures(start, end - start, scheme.rigid).astype(np.float32)
     moving = own > STILL
     if not moving.any():
-        return end
-    correction = bend(step.before, step.after, step.start[moving], end[moving]) - end[moving]
+        return
+    correction = bend(before, after, start[moving], end[moving]) - end[moving]
     # No more than the movement itself, so that a patch that loses its way does little harm.
     limit = (own[moving] - STILL) / (np.linalg.norm(correction, axis=1) + 1e-6)
-    closer = end.copy()
-    closer[moving] += np.minimum(limit, 1)[:, None] * correction
-    return closer
+    end[moving] += np.minimum(limit, 1)[:, None] * correction
 
 
-def _with_blinks(step: _Step, end: Points, change: Points, scheme: Scheme) -> tuple[Points, Points]:
-    """`end` and `change`, corrected for each eye whose looks changed."""
-    before, after, start, guess = step
-    end, change = end.copy(), change.copy()
+def _add_blinks(
+    crops: tuple[Image, Image],
+    start: Points,
+    guess: Points,
+    end: Points,
+    change: Points,
+    scheme: Scheme,
+) -> None:
+    """Correct `end` and `change` for each eye whose looks changed."""
     lids = [point for pair in scheme.lids for point in pair]
     usual = np.median(np.nan_to_num(change))
-    _, change[lids] = slide(before, after, start[lids], end[lids], LID_PATCH)
+    _, change[lids] = slide(*crops, start[lids], end[lids], LID_PATCH)
     for pair in map(list, scheme.lids):
         if not change[pair].max() > 1.3 * usual + 1:
             continue
         drift = np.median(end - start, axis=0)
-        moved = lid_movement(before, after, start[pair], guess[pair], drift)
+        moved = lid_movement(*crops, start[pair], guess[pair], drift)
         if moved is not None:
             # The lid drags the flow of the eye's corners along, which E would take for a nod.
             near = np.linalg.norm(start - start[pair].mean(0), axis=1) < PATCH / 2
@@ -218,4 +210,3 @@ def _with_blinks(step: _Step, end: Points, change: Points, scheme: Scheme) -> tu
             end[pair] += moved
         elif change[pair].max() > 2 * usual + 1:
             change[pair] = np.nan
-    return end, change
