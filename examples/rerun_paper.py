@@ -13,7 +13,7 @@ import pandas as pd
 
 from mien.report import format_p
 from mien.stats import mixed_model
-from mien.study.running import run_study
+from mien.study.pipeline import run_study
 
 REGIONS = ["face", "left_eye", "right_eye", "nose_mouth", "left_ear", "right_ear"]
 CONDITIONS = ["stranger", "called", "play", "separation"]

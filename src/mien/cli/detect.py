@@ -18,9 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Track the inputs and store one netCDF file for each."""
+    from mien.batch.bulk import detect_job
     from mien.batch.cache import mark_output
     from mien.batch.inputs import find_inputs
-    from mien.batch.jobs import detect_job
 
     options, out = shared.load_options(arguments), arguments.out.absolute()
     inputs = find_inputs(arguments.inputs, skip=[out])

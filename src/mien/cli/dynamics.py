@@ -16,8 +16,8 @@ def run(arguments: argparse.Namespace) -> int:
     """Print one CSV row for each file and individual."""
     import pandas as pd
 
+    from mien.batch.bulk import dynamics_job
     from mien.batch.inputs import find_inputs
-    from mien.batch.jobs import dynamics_job
     from mien.io.tables import csv_text
 
     options = shared.load_options(arguments)

@@ -10,9 +10,9 @@ from mien.stats.formula import Formula, Variable
 from mien.stats.layout import combined_codes, varies_within
 from mien.stats.mixed import MixedFit, holm, mixed_model
 from mien.stats.reml import UntestableError
+from mien.study.clip_table import Sample
 from mien.study.measures import BESIDE, PRIMARY, Measure
 from mien.study.request import Request
-from mien.study.sample import Sample
 
 ALPHA = 0.05
 

@@ -13,9 +13,9 @@ from mien.stats.mixed import MixedFit
 from mien.stats.permutation import permutation_test
 from mien.stats.reml import UntestableError
 from mien.study.analysis import ALPHA, Analysis, featured, fit_model
+from mien.study.clip_table import Sample
 from mien.study.clips import OTHER_CONFIDENCES
 from mien.study.measures import Measure
-from mien.study.sample import Sample
 
 MAIN = "main model"
 SHORTEST_CLIPS = (25, 50)

@@ -23,8 +23,8 @@ from mien.measure.movement import (
     summarise_movement,
 )
 from mien.measure.series import MIN_CONFIDENCE, face_series
-from mien.study.playback import Playback, movement_playback, signal_playback
-from mien.study.signal_means import Signal, signal_means, signal_series
+from mien.report.player import Playback, movement_playback, signal_playback
+from mien.study.clip_signals import SignalKey, signal_means, signal_series
 
 TRACKS, PREVIEWS = "tracks", "previews"
 STILLS = "separate pictures have no movement"
@@ -32,11 +32,11 @@ OTHER_CONFIDENCES = (0.5, 0.7, 0.8)
 # A face lasts if it is seen for this share of the longest-seen face's time, or for this long.
 LASTING_SHARE, LASTING_SECONDS = 0.2, 10.0
 
-Values = dict[str | Signal, Any]
+Values = dict[str | SignalKey, Any]
 
 
 @dataclass(frozen=True)
-class Window:
+class Stretch:
     """What a design's row asks of a file."""
 
     individual: str = ""
@@ -44,7 +44,7 @@ class Window:
     end: float | None = None
 
 
-WHOLE = (Window(),)
+WHOLE = (Stretch(),)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class ClipJob:
     load: LoadOptions
     out: Path
     playback_size: float
-    windows: Mapping[str, tuple[Window, ...]] = field(default_factory=dict)
+    windows: Mapping[str, tuple[Stretch, ...]] = field(default_factory=dict)
     outcomes: tuple[str, ...] = ()  # as the user named them
     previews: bool = True
 
@@ -96,7 +96,7 @@ class ClipJob:
             preview=self._preview(entry) if self.previews and not entry.is_tracks else "",
         )
 
-    def _clips(self, entry: Input, source: "_Source", window: Window) -> list[Clip]:
+    def _clips(self, entry: Input, source: "_Source", window: Stretch) -> list[Clip]:
         rows = source.rows(window)
         if window.end and window.end > source.time[-1] + 2:
             notice(
@@ -153,7 +153,7 @@ class _Source:
         named = [s for s in self.signals if {s.name.casefold(), s.label.casefold()} & {*names[:1]}]
         self.traced = (named or ([] if self.faces else list(self.signals)))[:1]
 
-    def rows(self, window: Window) -> slice:
+    def rows(self, window: Stretch) -> slice:
         first = 0 if window.start is None else np.searchsorted(self.time, window.start - 1e-6)
         last = (
             len(self.time) if window.end is None else np.searchsorted(self.time, window.end + 1e-6)

@@ -12,7 +12,7 @@ from mien.core.errors import UsageError
 from mien.core.files import write_text
 from mien.io.tables import write_csv
 from mien.simulate.portraits import Motion, Portrait, render_clip
-from mien.study.running import Study, run_study
+from mien.study.pipeline import Study, run_study
 
 BREEDS, DOGS_PER_BREED = ("beagle", "corgi"), 4
 EAR_SWING = {"rest": 0.05, "play": 0.10}  # IOD

@@ -4,8 +4,8 @@ import pandas as pd
 
 from mien.stats.layout import natural_key
 from mien.study.analysis import Analysis
+from mien.study.clip_table import Sample
 from mien.study.flags import quality_by_level
-from mien.study.sample import Sample
 
 
 def describe(sample: Sample, analysis: Analysis) -> dict[str, pd.DataFrame]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from mien.measure.movement import SLOWEST_COMPARABLE_RATE
 from mien.study.analysis import Analysis
-from mien.study.sample import FAILED, OTHER_SCALE, Sample, as_levels
+from mien.study.clip_table import FAILED, OTHER_SCALE, Sample, as_levels
 
 # How far levels' means must lie apart to be flagged. Tests would miss these in small studies.
 COVERAGE_GAP, RATE_RATIO, YAW_GAP, TRACKER_GAP = 0.15, 1.1, 5.0, 0.2

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mien.core.errors import UsageError
 from mien.stats.formula import Variable
-from mien.study.signal_means import Signal
+from mien.study.clip_signals import SignalKey
 
 MOVEMENT_UNITS = "% of eye distance per 1/25 s"
 PRIMARY, BESIDE = "primary", "beside"  # the two families that are not adjusted
@@ -44,7 +44,7 @@ def is_movement(column: str) -> bool:
 
 
 def choose_measures(
-    asked: Sequence[Variable], table: pd.DataFrame, signals: Mapping[Signal, str]
+    asked: Sequence[Variable], table: pd.DataFrame, signals: Mapping[SignalKey, str]
 ) -> list[Measure]:
     """The outcomes that were asked for, or the usual ones; the primary one, if any, comes first."""
     known = {

@@ -1,5 +1,5 @@
 "use strict";
-// The clip player. study/playback.py packs what this unpacks.
+// The clip player. report/player.py packs what this unpacks.
 (() => {
   const part = (name) => document.getElementById(`player-${name}`);
   if (!part("data")) return;

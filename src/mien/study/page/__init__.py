@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from mien import report
 from mien.study.page.figures import draw_figures
 from mien.study.page.findings import findings
-from mien.study.page.results import Results
+from mien.study.page.results import StudyResults
 from mien.study.page.sections import sections
 
-__all__ = ["Report", "Results", "render_report"]
+__all__ = ["Report", "StudyResults", "render_report"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Report:
     findings: list[str]
 
 
-def render_report(results: Results, notice: str = "") -> Report:
+def render_report(results: StudyResults, notice: str = "") -> Report:
     """Build the page; `notice` stands above everything else."""
     found, drawings = findings(results), draw_figures(results)
     top = [report.callout(report.strong(notice))] if notice else []

@@ -12,7 +12,7 @@ from mien.plot.study import Panel, residuals_figure, short, subjects_figure, tra
 from mien.report import svg_of
 from mien.stats.layout import numbers
 from mien.study.measures import MOVEMENT_UNITS, Measure
-from mien.study.page.results import Results
+from mien.study.page.results import StudyResults
 
 _MAX_FACES, _MAX_TRACE_BYTES = 18, 300_000
 
@@ -25,7 +25,7 @@ class Drawing:
     caption: str
 
 
-def draw_figures(results: Results) -> dict[str, Drawing]:
+def draw_figures(results: StudyResults) -> dict[str, Drawing]:
     """Those of `subjects`, `regions`, `residuals` and `trace` that the study allows."""
     if results.analysis.rows.empty:
         return {}
@@ -33,7 +33,7 @@ def draw_figures(results: Results) -> dict[str, Drawing]:
     return {name: drawing for name, make in makers.items() if (drawing := make(results))}
 
 
-def _subjects(results: Results) -> Drawing:
+def _subjects(results: StudyResults) -> Drawing:
     analysis = results.analysis
     # A factor that varies within subjects goes along the axis, so that lines can follow each one.
     factors = sorted(analysis.factors[:2], key=lambda f: not analysis.varies_within_subjects(f))
@@ -52,7 +52,7 @@ def _subjects(results: Results) -> Drawing:
     return Drawing(svg_of(subjects_figure(panels, x, hue)), caption)
 
 
-def _panel(results: Results, measure: Measure, x: str, hue: str) -> Panel:
+def _panel(results: StudyResults, measure: Measure, x: str, hue: str) -> Panel:
     rows = results.analysis.rows.dropna(subset=measure.variable.column)
     roles = {"x": x, "hue": hue}
     clips = pd.DataFrame(
@@ -75,7 +75,7 @@ def _panel(results: Results, measure: Measure, x: str, hue: str) -> Panel:
     return Panel(measure.name, measure.units, clips, means, floor)
 
 
-def _regions(results: Results) -> Drawing | None:
+def _regions(results: StudyResults) -> Drawing | None:
     rows, lead = results.analysis.rows, results.shown[0]
     _, recording = results.sample.sources[rows.index[0]] or (None, None)
     if not (lead.is_movement and recording and recording.shape is not None):
@@ -97,7 +97,7 @@ def _regions(results: Results) -> Drawing | None:
     return Drawing(svg_of(figure), caption)
 
 
-def _residuals(results: Results) -> Drawing | None:
+def _residuals(results: StudyResults) -> Drawing | None:
     lead = results.shown[0]
     if (fit := results.analysis.fits.get(lead)) is None:
         return None
@@ -108,7 +108,7 @@ def _residuals(results: Results) -> Drawing | None:
     return Drawing(svg_of(residuals_figure(fit.fitted, fit.residuals, lead.name)), caption)
 
 
-def _trace(results: Results) -> Drawing | None:
+def _trace(results: StudyResults) -> Drawing | None:
     used = results.sample.included.sort_values("frames", kind="stable")
     row = used.index[len(used) // 2]
     source = results.sample.sources[row]

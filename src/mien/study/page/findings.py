@@ -10,7 +10,7 @@ from mien.report import format_number as number
 from mien.report import p_equals
 from mien.study.analysis import ALPHA
 from mien.study.measures import BESIDE, PRIMARY, Measure
-from mien.study.page.results import Results
+from mien.study.page.results import StudyResults
 
 _MAX_LISTED = 6
 
@@ -25,7 +25,7 @@ class Finding:
     leads: bool = True
 
 
-def findings(results: Results) -> list[Finding]:
+def findings(results: StudyResults) -> list[Finding]:
     """One finding for each term of each leading outcome, then one for all the other outcomes."""
     analysis = results.analysis
     if analysis.untestable:
@@ -54,7 +54,7 @@ def _listed(items: Sequence[str], separator: str = ", ") -> str:
     return separator.join(items[:_MAX_LISTED]) + f"{separator}and {more} more" * (more > 0)
 
 
-def _finding(results: Results, measure: Measure, test: Any, beside: Measure | None) -> Finding:
+def _finding(results: StudyResults, measure: Measure, test: Any, beside: Measure | None) -> Finding:
     claim, evidence = _statement(results, measure, test)
     verdict, holds = _verdict(results, measure, test)
     lines = [f"{evidence} {verdict}".strip()]
@@ -67,7 +67,7 @@ def _finding(results: Results, measure: Measure, test: Any, beside: Measure | No
     return Finding(claim, lines, "good" if holds else "warning" if verdict else "note")
 
 
-def _statement(results: Results, measure: Measure, test: Any) -> tuple[str, str]:
+def _statement(results: StudyResults, measure: Measure, test: Any) -> tuple[str, str]:
     """What was found for a term, and the figures behind it."""
     what = measure.label if measure.label == measure.name else _capitalised(measure.label)
     clear, term = test.p_holm < ALPHA, test.term
@@ -136,7 +136,7 @@ def _pair(pair: pd.Series) -> str:
     )
 
 
-def _verdict(results: Results, measure: Measure, test: Any) -> tuple[str, bool]:
+def _verdict(results: StudyResults, measure: Measure, test: Any) -> tuple[str, bool]:
     """How the checks bear on a main effect, and whether all agree."""
     checks = results.rows("checks", outcome=measure.name, term=test.term)
     if checks.empty or (test.p < ALPHA) != (test.p_holm < ALPHA):
@@ -149,7 +149,7 @@ def _verdict(results: Results, measure: Measure, test: Any) -> tuple[str, bool]:
     return f"An effect appears in {len(against)} of {run} checks: {_listed(against, '; ')}.", False
 
 
-def _other_outcomes(results: Results) -> list[Finding]:
+def _other_outcomes(results: StudyResults) -> list[Finding]:
     tests = results.tables["tests"]
     others = tests[~tests["outcome"].isin([measure.name for measure in results.shown])]
     if others.empty:
@@ -168,7 +168,7 @@ def _other_outcomes(results: Results) -> list[Finding]:
     ]
 
 
-def _sides(results: Results) -> list[Finding]:
+def _sides(results: StudyResults) -> list[Finding]:
     overall = results.rows("asymmetry", subset="all")
     if overall.empty:
         return []

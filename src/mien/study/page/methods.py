@@ -8,7 +8,7 @@ from mien.measure.movement import MIN_STEPS
 from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.permutation import SHUFFLES
 from mien.study.measures import BESIDE, PRIMARY
-from mien.study.page.results import Results
+from mien.study.page.results import StudyResults
 
 _REFERENCES = {
     "Freedman and Lane 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of "
@@ -27,13 +27,13 @@ _REFERENCES = {
 }
 
 
-def methods(results: Results) -> tuple[str, list[str]]:
+def methods(results: StudyResults) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
     text = " ".join([*_measurement(results), *_counting(results), *_statistics(results)])
     return text, [reference for key, reference in _REFERENCES.items() if key in text]
 
 
-def _measurement(results: Results) -> list[str]:
+def _measurement(results: StudyResults) -> list[str]:
     used, measures = results.sample.included, results.sample.measures
     libraries = ", ".join(
         f"{name} {version(name.lower())}" for name in ("NumPy", "SciPy", "pandas")
@@ -71,7 +71,7 @@ def _measurement(results: Results) -> list[str]:
     return sentences
 
 
-def _counting(results: Results) -> list[str]:
+def _counting(results: StudyResults) -> list[str]:
     used, rows = results.sample.included, results.analysis.rows
     subjects = f", from {used['subject'].nunique()} subjects" if "subject" in used else ""
     sentences = [f"Of {len(results.sample.clips)} clips, {len(used)} were used{subjects}."]
@@ -83,7 +83,7 @@ def _counting(results: Results) -> list[str]:
     return sentences
 
 
-def _statistics(results: Results) -> list[str]:
+def _statistics(results: StudyResults) -> list[str]:
     fits = results.analysis.fits
     if not fits:
         return []

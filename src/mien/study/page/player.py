@@ -5,11 +5,11 @@ from typing import Any
 from mien.core.scheme import parse_scheme
 from mien.measure.series import MIN_CONFIDENCE
 from mien.report import Markup, asset, data_block, format_number
-from mien.study.page.results import Results
-from mien.study.playback import fair_size, shown_outlines, shown_points
+from mien.report.player import fair_size, shown_outlines, shown_points
+from mien.study.page.results import StudyResults
 
 
-def player(results: Results) -> Markup:
+def player(results: StudyResults) -> Markup:
     """A list of all clips that have frames, and one player for whichever is chosen."""
     sample = results.sample
     playable = [
@@ -43,7 +43,7 @@ def _title(row: dict[str, Any], one_of_several: bool) -> str:
     return row["file"] + which * one_of_several
 
 
-def _facts(row: dict[str, Any], results: Results) -> str:
+def _facts(row: dict[str, Any], results: StudyResults) -> str:
     labels = [name for name in ("subject", *results.sample.levels) if name in row]
     facts = [f"{name} {row[name]}" for name in labels]
     columns = [measure.variable.column for measure in results.shown]

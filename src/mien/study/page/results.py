@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mien.study.analysis import Analysis, featured
+from mien.study.clip_table import Sample
 from mien.study.measures import BESIDE, PRIMARY, Measure
-from mien.study.sample import Sample
 
 
 @dataclass(frozen=True)
-class Results:
+class StudyResults:
     """`tables` are those of stats/, and `remarks` the warnings about each file."""
 
     sample: Sample

@@ -11,7 +11,7 @@ from mien.study.page.figures import Drawing
 from mien.study.page.findings import Finding
 from mien.study.page.methods import methods
 from mien.study.page.player import player
-from mien.study.page.results import Results
+from mien.study.page.results import StudyResults
 
 Drawings = Mapping[str, Drawing]
 
@@ -25,7 +25,7 @@ _FORMATS = {
 }
 
 
-def sections(results: Results, found: list[Finding], drawings: Drawings) -> list[Section]:
+def sections(results: StudyResults, found: list[Finding], drawings: Drawings) -> list[Section]:
     """All sections that have something to show."""
     parts = {
         "Findings": _findings(results, found, drawings),
@@ -52,7 +52,7 @@ def _figure(drawings: Drawings, name: str) -> Markup:
     )
 
 
-def _findings(results: Results, found: list[Finding], drawings: Drawings) -> Iterator[str]:
+def _findings(results: StudyResults, found: list[Finding], drawings: Drawings) -> Iterator[str]:
     for finding in found:
         lines = map(paragraph, finding.evidence)
         yield report.callout(paragraph(report.strong(finding.claim)), *lines, kind=finding.kind)
@@ -67,7 +67,7 @@ def _findings(results: Results, found: list[Finding], drawings: Drawings) -> Ite
     yield _figure(drawings, "regions")
 
 
-def _checks(results: Results, drawings: Drawings) -> Iterator[str]:
+def _checks(results: StudyResults, drawings: Drawings) -> Iterator[str]:
     if "checks" not in results.tables:
         return
     yield paragraph(
@@ -85,7 +85,7 @@ def _checks(results: Results, drawings: Drawings) -> Iterator[str]:
     yield _figure(drawings, "residuals")
 
 
-def _sample(results: Results) -> Iterator[str]:
+def _sample(results: StudyResults) -> Iterator[str]:
     clips, used, analysis = results.sample.clips, results.sample.included, results.analysis
     figures = {"clips used": f"{len(used)} of {len(clips)}"}
     if "subject" in used:
@@ -117,7 +117,7 @@ def _sample(results: Results) -> Iterator[str]:
         yield details("Each subject", _table(results.tables["subjects"]))
 
 
-def _models(results: Results) -> Iterator[str]:
+def _models(results: StudyResults) -> Iterator[str]:
     if not results.analysis.fits:
         return
     fit = results.analysis.fits[results.shown[0]]
@@ -148,7 +148,7 @@ def _models(results: Results) -> Iterator[str]:
         yield details("Left against right", _table(results.tables["asymmetry"], caption))
 
 
-def _left_out(results: Results) -> Iterator[str]:
+def _left_out(results: StudyResults) -> Iterator[str]:
     excluded, sample = results.rows("excluded"), results.sample
     choices: dict[str, list[Markup]] = {}
     for row, source in zip(sample.clips.itertuples(), sample.sources, strict=True):
@@ -174,13 +174,13 @@ def _left_out(results: Results) -> Iterator[str]:
         )
 
 
-def _clips(results: Results, drawings: Drawings) -> Iterator[str]:
+def _clips(results: StudyResults, drawings: Drawings) -> Iterator[str]:
     yield player(results)
     if "trace" in drawings:
         yield details("One trace as a figure", _figure(drawings, "trace"))
 
 
-def _methods(results: Results, drawings: Drawings) -> Iterator[str]:
+def _methods(results: StudyResults, drawings: Drawings) -> Iterator[str]:
     text, references = methods(results)
     yield paragraph(text)
     yield report.bullets(references)

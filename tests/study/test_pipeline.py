@@ -14,8 +14,8 @@ from mien.cli import main
 from mien.core.errors import UsageError
 from mien.core.tracks import build_tracks, signal
 from mien.media.video import write_video
+from mien.study.pipeline import run_study
 from mien.study.request import AnalysisOptions
-from mien.study.running import run_study
 
 DOG = mien.load_scheme("dog")
 

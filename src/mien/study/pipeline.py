@@ -8,12 +8,15 @@ import pandas as pd
 
 from mien.batch.cache import LoadOptions, mark_output
 from mien.batch.inputs import Input, find_inputs
+from mien.batch.results_folder import SHEET, write_results
 from mien.batch.runner import Batch, Outcome
 from mien.core.errors import UsageError
 from mien.io.tables import csv_bytes
+from mien.report.player import BUDGET
 from mien.study.analysis import analyse
 from mien.study.checks import run_checks
-from mien.study.clips import PREVIEWS, TRACKS, WHOLE, ClipJob, Recording, Window
+from mien.study.clip_table import assemble_sample
+from mien.study.clips import PREVIEWS, TRACKS, WHOLE, ClipJob, Recording, Stretch
 from mien.study.description import describe, design_sheet
 from mien.study.design import (
     Design,
@@ -23,11 +26,8 @@ from mien.study.design import (
     read_design,
 )
 from mien.study.flags import find_flags
-from mien.study.outputs import SHEET, write_results
-from mien.study.page import Results, render_report
-from mien.study.playback import BUDGET
+from mien.study.page import StudyResults, render_report
 from mien.study.request import AnalysisOptions, resolve_request
-from mien.study.sample import assemble_sample
 
 REPORT = "report.html"
 
@@ -92,7 +92,7 @@ def run_study(
     tables = analysis.tables | checks | describe(sample, analysis)
     warnings = [*plan.notes, *sample.notes, *analysis.notes, *find_flags(sample, analysis)]
     remarks = {outcome.entry.name: outcome.notes for outcome in outcomes if outcome.notes}
-    report = render_report(Results(sample, analysis, tables, warnings, remarks), notice)
+    report = render_report(StudyResults(sample, analysis, tables, warnings, remarks), notice)
     files = {
         "clips.csv": csv_bytes(sample.clips),
         **{f"stats/{name}.csv": csv_bytes(table) for name, table in tables.items()},
@@ -119,10 +119,10 @@ def _design(
     return design or no_design(inputs)
 
 
-def _windows(design: Design) -> dict[str, tuple[Window, ...]]:
-    windows: dict[str, tuple[Window, ...]] = {}
+def _windows(design: Design) -> dict[str, tuple[Stretch, ...]]:
+    windows: dict[str, tuple[Stretch, ...]] = {}
     for row in design.rows.to_dict("records"):
         start, end = (None if pd.isna(row[edge]) else row[edge] for edge in ("start", "end"))
-        asked = Window(row["individual"], start, end)
+        asked = Stretch(row["individual"], start, end)
         windows[row["file"]] = (*windows.get(row["file"], ()), asked)
     return windows

@@ -13,11 +13,11 @@ from mien.core.scheme import parse_scheme
 from mien.measure.movement import SLOWEST_COMPARABLE_RATE
 from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.layout import level_name, natural_key
+from mien.study.clip_signals import SignalKey
 from mien.study.clips import OTHER_CONFIDENCES, Clip, Recording
 from mien.study.design import CLIP_KEY, Design
 from mien.study.measures import PRIMARY, Measure, choose_measures, is_movement
 from mien.study.request import COVARIATES, Request
-from mien.study.signal_means import Signal
 
 NOT_IN_DESIGN, FAILED = "not in the design", "failed: "
 OTHER_SCALE = "the outcome is absent, or comes from another tool or scale"
@@ -128,16 +128,16 @@ def _rows(
 
 def _signal_columns(
     clips: Sequence[Clip], taken: list[str]
-) -> tuple[dict[Signal, str], dict[str, str]]:
+) -> tuple[dict[SignalKey, str], dict[str, str]]:
     """A column for each signal, and a note for each column whose signal has more than one scale.
 
     The commonest tool and scale keeps the plain name, so no column ever mixes two.
     """
     counts = Counter(
-        k for clip in clips for k in clip.values[MIN_CONFIDENCE] if isinstance(k, Signal)
+        k for clip in clips for k in clip.values[MIN_CONFIDENCE] if isinstance(k, SignalKey)
     )
-    columns: dict[Signal, str] = {}
-    owners: dict[str, Signal] = {}
+    columns: dict[SignalKey, str] = {}
+    owners: dict[str, SignalKey] = {}
     notes = {}
     for signal, _ in counts.most_common():
         name = f"{signal.family}_{signal.name}" if signal.name in taken else signal.name
@@ -156,7 +156,7 @@ def _table(
     rows: list[dict[str, Any]],
     sources: list[tuple[Clip, Recording] | None],
     threshold: float,
-    columns: dict[Signal, str],
+    columns: dict[SignalKey, str],
     design_columns: list[str],
 ) -> pd.DataFrame:
     measured = [source[0].values[threshold] if source else {} for source in sources]
@@ -178,7 +178,7 @@ def _has_values(rows: pd.DataFrame, measures: Sequence[Measure]) -> pd.Series:
 
 
 def _why_lacking(
-    table: pd.DataFrame, measures: Sequence[Measure], columns: dict[Signal, str]
+    table: pd.DataFrame, measures: Sequence[Measure], columns: dict[SignalKey, str]
 ) -> pd.Series:
     reason = table["reason"].replace("", "the outcome was not measured")
     if not measures or measures[0].is_movement:

@@ -17,7 +17,7 @@ _MAX_LABELS = 100  # more is an embedding, not a set of outcomes
 
 
 @dataclass(frozen=True)
-class Signal:
+class SignalKey:
     """Values may share a column only if all of this is equal."""
 
     label: str
@@ -33,7 +33,7 @@ class Signal:
 
 def signal_series(
     tracks: xr.Dataset, scheme: Scheme | None, *, derive: bool
-) -> dict[Signal, NDArray[np.floating]]:
+) -> dict[SignalKey, NDArray[np.floating]]:
     """Every signal as (time, individual); with `derive`, also those that landmarks imply."""
     arrays = {
         str(name): array
@@ -52,20 +52,20 @@ def signal_series(
             array[array.dims[1]].values, array.values.swapaxes(0, 1), strict=True
         ):
             if (family, label) == ("measures", BLINK):
-                signal = Signal(BLINK_RATE, family, "blinks a minute", source)
+                signal = SignalKey(BLINK_RATE, family, "blinks a minute", source)
                 series[signal] = _onsets_a_minute(values, frame_rate(tracks["time"].values))
             else:
-                series[Signal(str(label), family, units, source)] = values
+                series[SignalKey(str(label), family, units, source)] = values
     return series
 
 
 def signal_means(
-    series: dict[Signal, NDArray[np.floating]],
+    series: dict[SignalKey, NDArray[np.floating]],
     frames: NDArray[np.intp],
     individual: int,
     *,
     needed: int,
-) -> dict[Signal, float]:
+) -> dict[SignalKey, float]:
     """Means over the given frames; NaN where fewer than `needed` of them have a value."""
     if not series:
         return {}
