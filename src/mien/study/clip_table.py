@@ -15,7 +15,7 @@ from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.layout import level_name, natural_key
 from mien.study.clip_signals import SignalKey
 from mien.study.clips import OTHER_CONFIDENCES, Clip, Recording
-from mien.study.design import CLIP_KEY, Design
+from mien.study.design import CLIP_KEY, StudyDesign
 from mien.study.measures import PRIMARY, Measure, choose_measures, is_movement
 from mien.study.request import COVARIATES, Request
 
@@ -68,7 +68,10 @@ def as_levels(values: pd.Series, order: Sequence[str]) -> pd.Categorical:
 
 
 def assemble_sample(
-    design: Design, request: Request, results: Sequence[Outcome[Recording]], unlisted: Sequence[str]
+    design: StudyDesign,
+    request: Request,
+    results: Sequence[Outcome[Recording]],
+    unlisted: Sequence[str],
 ) -> Sample:
     """Join the design to what was measured, in the order of file names and times."""
     rows, sources = _rows(design, {result.entry.name: result for result in results}, unlisted)
@@ -99,7 +102,7 @@ def assemble_sample(
 
 
 def _rows(
-    design: Design, results: Mapping[str, Outcome[Recording]], unlisted: Sequence[str]
+    design: StudyDesign, results: Mapping[str, Outcome[Recording]], unlisted: Sequence[str]
 ) -> tuple[list[dict[str, Any]], list[tuple[Clip, Recording] | None]]:
     found: list[tuple[dict[str, Any], tuple[Clip, Recording] | None]] = [
         ({"file": name, "reason": NOT_IN_DESIGN, "excluded": NOT_IN_DESIGN}, None)

@@ -39,7 +39,7 @@ _CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     """`rows` has the columns `CLIP_KEY`, then the user's; each row's index says where it is from.
 
     An open `start` or `end` is NaN, and `individual` is "" until one is chosen. `problems` stop a
@@ -62,14 +62,14 @@ class Design:
         return name if name in self.columns else None
 
 
-def no_design(inputs: Sequence[Input]) -> Design:
+def no_design(inputs: Sequence[Input]) -> StudyDesign:
     """Every input whole, with nothing known about it."""
     names = [entry.name for entry in inputs]
     rows = {"file": names, "individual": "", "start": np.nan, "end": np.nan}
-    return Design(pd.DataFrame(rows, index=names))
+    return StudyDesign(pd.DataFrame(rows, index=names))
 
 
-def read_design(path: Path, inputs: Sequence[Input]) -> Design:
+def read_design(path: Path, inputs: Sequence[Input]) -> StudyDesign:
     """The design in a table with the columns `file` and `subject`."""
     try:
         table = read_table(path, required=("file", "subject"), aliases=ALIASES)
@@ -80,7 +80,7 @@ def read_design(path: Path, inputs: Sequence[Input]) -> Design:
     return design_of(table, [table.where(row) for row in table.cells.index], inputs)
 
 
-def design_from_pattern(pattern: str, inputs: Sequence[Input]) -> Design:
+def design_from_pattern(pattern: str, inputs: Sequence[Input]) -> StudyDesign:
     """The design in the files' names, by a pattern such as `{condition}_{subject}_*`."""
     pieces = re.split(r"\{([^{}]*)\}", pattern.replace("\\", "/"))
     literals, names = pieces[::2], [column_name(name) for name in pieces[1::2]]
@@ -112,7 +112,7 @@ def design_from_pattern(pattern: str, inputs: Sequence[Input]) -> Design:
     return design
 
 
-def design_of(table: Table, places: Sequence[str], inputs: Sequence[Input]) -> Design:
+def design_of(table: Table, places: Sequence[str], inputs: Sequence[Input]) -> StudyDesign:
     """Interpret a table's cells; `places` names each row for messages."""
     index, cells = InputIndex({entry.name: entry.path for entry in inputs}), table.cells
     problems, unreadable, keys = _clock_doubts(table), {}, []
@@ -134,7 +134,7 @@ def design_of(table: Table, places: Sequence[str], inputs: Sequence[Input]) -> D
                 unreadable[_own_name(name)] = str(error)
     rows.index = pd.Index(places)
     empty = [name for name in rows.columns[len(CLIP_KEY) :] if rows[name].isna().all()]
-    return Design(rows.drop(columns=empty), problems, _lookalike_subjects(rows), unreadable)
+    return StudyDesign(rows.drop(columns=empty), problems, _lookalike_subjects(rows), unreadable)
 
 
 def levels(cells: pd.Series, *, subject: bool = False) -> pd.Series:
@@ -231,7 +231,9 @@ def _lookalike_subjects(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def design_from_events(path: Path, inputs: Sequence[Input], files: Design | None) -> Design:
+def design_from_events(
+    path: Path, inputs: Sequence[Input], files: StudyDesign | None
+) -> StudyDesign:
     """The events' design. `files` adds what is known of each file, such as subject and group."""
     try:
         events = read_events(path)
@@ -262,7 +264,7 @@ def design_from_events(path: Path, inputs: Sequence[Input], files: Design | None
     return design if files is None else _joined(design, files)
 
 
-def _joined(events: Design, files: Design) -> Design:
+def _joined(events: StudyDesign, files: StudyDesign) -> StudyDesign:
     if "condition" in files.columns or files.rows[["start", "end"]].notna().any(axis=None):
         raise UsageError("with --events, the design may have no condition, start or end of its own")
     problems = [*files.problems, *events.problems]
@@ -294,4 +296,4 @@ def _joined(events: Design, files: Design) -> Design:
         number = joined.groupby(["file", "subject", "condition"]).cumcount()
         joined["trial"] = joined["trial"].str.cat((number + 1).astype(str).to_numpy(), sep=".")
     notes = [*files.notes, *events.notes]
-    return Design(joined, problems, notes, files.unreadable)
+    return StudyDesign(joined, problems, notes, files.unreadable)

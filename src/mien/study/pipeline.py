@@ -19,7 +19,7 @@ from mien.study.clip_table import assemble_sample
 from mien.study.clips import PREVIEWS, TRACKS, WHOLE, ClipJob, Recording, Stretch
 from mien.study.description import describe, design_sheet
 from mien.study.design import (
-    Design,
+    StudyDesign,
     design_from_events,
     design_from_pattern,
     no_design,
@@ -109,7 +109,7 @@ def _design(
     table: str | Path | None,
     pattern: str | None,
     events: str | Path | None,
-) -> Design:
+) -> StudyDesign:
     if table and pattern:
         raise UsageError("give --design or --pattern, not both")
     design = read_design(Path(table), inputs) if table else None
@@ -119,7 +119,7 @@ def _design(
     return design or no_design(inputs)
 
 
-def _windows(design: Design) -> dict[str, tuple[Stretch, ...]]:
+def _windows(design: StudyDesign) -> dict[str, tuple[Stretch, ...]]:
     windows: dict[str, tuple[Stretch, ...]] = {}
     for row in design.rows.to_dict("records"):
         start, end = (None if pd.isna(row[edge]) else row[edge] for edge in ("start", "end"))

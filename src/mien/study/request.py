@@ -7,7 +7,7 @@ from mien.core.errors import UsageError
 from mien.io.tables import raise_problems
 from mien.stats.formula import Formula, Variable, parse_formula, parse_variable
 from mien.stats.layout import ALWAYS_FACTORS, is_factor, level_name, ordered_levels
-from mien.study.design import Design, duplicates
+from mien.study.design import StudyDesign, duplicates
 
 # Measured for every clip, so a model may use them as it uses the design's columns.
 COVARIATES = ("head_speed", "face_size", "confidence", "abs_yaw")
@@ -33,7 +33,7 @@ class Request:
     levels: dict[str, tuple[str, ...]]
 
 
-def resolve_request(options: AnalysisOptions, design: Design) -> Request:
+def resolve_request(options: AnalysisOptions, design: StudyDesign) -> Request:
     """Raise one error that lists the design's problems and the options'."""
     if options.formula and options.factors:
         raise UsageError("give --factors or --formula, not both")
@@ -69,7 +69,7 @@ def resolve_request(options: AnalysisOptions, design: Design) -> Request:
     return Request(replace(formula, response=None), bool(options.formula), tuple(outcomes), levels)
 
 
-def _default_formula(extra: list[Variable], design: Design) -> Formula:
+def _default_formula(extra: list[Variable], design: StudyDesign) -> Formula:
     """The first two factors and their interaction, plus the rest."""
     usual = [Variable(name) for name in ALWAYS_FACTORS if name in design.columns]
     variables = list({v.column: v for v in [*usual, *extra]}.values())
@@ -80,7 +80,7 @@ def _default_formula(extra: list[Variable], design: Design) -> Formula:
     return Formula(None, (*((variable,) for variable in variables), *crossed))
 
 
-def _formula_problems(formula: Formula, design: Design) -> list[str]:
+def _formula_problems(formula: Formula, design: StudyDesign) -> list[str]:
     problems = []
     if formula.random and ("subject",) not in formula.random:
         nested = any(grouping[-1] == "subject" for grouping in formula.random)
@@ -99,7 +99,7 @@ def _formula_problems(formula: Formula, design: Design) -> list[str]:
     return problems
 
 
-def _levels(design: Design, column: str, reference: str | None) -> tuple[str, ...]:
+def _levels(design: StudyDesign, column: str, reference: str | None) -> tuple[str, ...]:
     values = design.rows[column]
     spelling = {level_name(level).casefold(): level for level in values.dropna().unique()}
     return ordered_levels(values, reference and spelling.get(reference.casefold(), reference))
