@@ -3,8 +3,8 @@
 from common import DOGFLW
 
 import mien
-from mien.models.assembly import SIZES, load_model
-from mien.models.options import TrackingOptions
+from mien.models.assembly import load_model
+from mien.models.options import SIZES, TrackingOptions
 
 for size in SIZES:
     model = load_model(TrackingOptions(model=size))

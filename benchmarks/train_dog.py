@@ -13,7 +13,7 @@ from common import DATA, DOGFLW
 
 import mien
 from mien.cli.shared import progress_bar
-from mien.models.assembly import DETECTOR_FILE, DOG, DOG_TRANSFORMER, LANDMARKS_FILE
+from mien.models.folders import BUNDLED, DETECTOR_FILE, LANDMARKS_FILE
 from mien.train.material import pictures_in
 from mien.train.recipe import Recipe
 
@@ -21,15 +21,15 @@ from mien.train.recipe import Recipe
 STAGES = {
     "first": (
         Recipe(steps=12400, detector_steps=4000),
-        {name: DOG / name for name in (DETECTOR_FILE, LANDMARKS_FILE)},
+        {name: BUNDLED / "dog" / name for name in (DETECTOR_FILE, LANDMARKS_FILE)},
     ),
     "transformer": (
         Recipe(3200, 1, base="fast", backbone="vit_small_patch14_dinov2.lvd142m"),
-        {LANDMARKS_FILE: DOG_TRANSFORMER},
+        {LANDMARKS_FILE: BUNDLED / "dog" / "accurate" / LANDMARKS_FILE},
     ),
     "student": (
         Recipe(16000, 1, base="fast", teacher="accurate"),
-        {LANDMARKS_FILE: DOG / LANDMARKS_FILE},
+        {LANDMARKS_FILE: BUNDLED / "dog" / LANDMARKS_FILE},
     ),
 }
 

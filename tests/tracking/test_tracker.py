@@ -25,7 +25,7 @@ FACES = {breed: Portrait.averaged(breed) for breed in ("beagle", "boston", "corg
 def tracked(images, model=None, max_faces=None):
     model = model or load_model(TrackingOptions())
     frames = (Frame.from_rgb(image, index=i, time=i / 25) for i, image in enumerate(images))
-    return assemble_tracks(track(frames, model), model, "clip", max_faces)
+    return assemble_tracks(track(frames, model), "clip", max_faces)
 
 
 def scene(*dogs):
@@ -141,10 +141,9 @@ def test_an_internal_error_is_never_taken_for_no_face(part):
     def broken(*arguments):
         raise ZeroDivisionError
 
+    model = replace(load_model(TrackingOptions()), **{part: broken})
     with pytest.raises(ZeroDivisionError):
-        tracked(
-            [FACES["beagle"].image] * 2, replace(load_model(TrackingOptions()), **{part: broken})
-        )
+        tracked([FACES["beagle"].image] * 2, model)
 
 
 def test_fusion_removes_jitter_and_keeps_movement_that_flow_sees():

@@ -33,15 +33,15 @@ class Status(IntEnum):
 
 
 def signal(
-    values: ArrayLike, dim: str, labels: Sequence[str], *, units: str, **attrs: str
+    values: ArrayLike, dim: str, labels: Sequence[str], axes: Sequence[str] = (), **attrs: str
 ) -> xr.DataArray:
-    """A (time, `dim`, individual) variable for `build_tracks`, such as head pose."""
-    return xr.DataArray(
-        np.asarray(values, dtype=np.float32),
-        dims=("time", dim, "individual"),
-        coords={dim: list(labels)},
-        attrs={"units": units, **attrs},
-    )
+    """A (time, `dim`, individual) variable for `build_tracks`; `attrs` give its `units`.
+
+    With `axes`, each label has coordinates, along a dimension `axis` that follows `dim`.
+    """
+    coords = {dim: list(labels)} | ({"axis": list(axes)} if axes else {})
+    dims = ("time", *coords, "individual")
+    return xr.DataArray(np.asarray(values, np.float32), coords, dims, attrs=attrs)
 
 
 def build_tracks(

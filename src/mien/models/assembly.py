@@ -1,65 +1,66 @@
-"""Put a model together from its four parts, each bundled, switched off or read from a folder.
+"""Put a model together from the networks that the options and the folders' manifests name."""
 
-A folder from `mien train` holds `model.toml`, `scheme.toml`, two ONNX files and a model card.
-"""
-
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache, reduce
 from pathlib import Path
+from typing import Any
 
 from mien.core.errors import UsageError, require
 from mien.core.scheme import Scheme, load_scheme
 from mien.media.frames import Frame
-from mien.models.folders import BUNDLED, checked_folder, hash_files, model_files, read_settings
-from mien.models.human import downloads
-from mien.models.human.emotions import EMOTION_FILES, Emotions
-from mien.models.human.mesh import MeshLandmarker, MeshOutputs
-from mien.models.human.units import EstimatedUnits
-from mien.models.human.yunet import YuNet
-from mien.models.interfaces import Describer, Detector, Face, Landmarker, Model, Readings
+from mien.models import folders, networks
+from mien.models.folders import BUNDLED, Network, checked_folder, hash_files, read_manifest
+from mien.models.human import downloads, emotions, mesh, units, yunet
+from mien.models.interfaces import Face, Model, Readings
 from mien.models.learned_units import UNIT_FILES, LearnedUnits
-from mien.models.networks import OnnxDetector, OnnxLandmarker
-from mien.models.options import DEFAULT, OFF, PARTS, TrackingOptions
-from mien.models.stand_ins import BoxLandmarker, whole_picture
+from mien.models.options import DEFAULT, OFF, PARTS, SIZES, TrackingOptions
 
-DETECTOR_FILE, LANDMARKS_FILE, SETTINGS_FILE = "detector.onnx", "landmarks.onnx", "model.toml"
-SIZES = ("fast", "accurate")
-HUMAN, DOG = BUNDLED / "human", BUNDLED / "dog"
-DOG_TRANSFORMER = DOG / "accurate" / LANDMARKS_FILE
-_PART_FILES = {
-    "detector": (DETECTOR_FILE,),
-    "landmarker": (SETTINGS_FILE, LANDMARKS_FILE),
-    "unit_model": UNIT_FILES,
-    "emotion_model": EMOTION_FILES,
+# What a manifest's `runner` may be. Nothing else in a folder can make code run.
+RUNNERS: dict[str, Callable[[Network, Scheme, TrackingOptions], Any]] = {
+    "onnx_detector": lambda n, scheme, o: networks.OnnxDetector(weights_of(n), o.device),
+    "onnx_landmarker": lambda n, scheme, o: networks.OnnxLandmarker(n, scheme, o.device),
+    "yunet": lambda n, scheme, o: yunet.YuNet(weights_of(n), o.device),
+    "mesh": lambda n, scheme, o: mesh.MeshLandmarker(weights_of(n), mirrored=n.mirrored),
+    "mesh_outputs": lambda n, scheme, o: mesh.MeshOutputs(weights_of(n), keep_mesh=o.mesh),
+    "estimated_units": lambda n, scheme, o: units.EstimatedUnits(scheme),
+    "learned_units": lambda n, scheme, o: LearnedUnits(n.folder, scheme),
+    "emotions": lambda n, scheme, o: emotions.Emotions(n.folder, scheme, o.device),
+}
+PUBLISHED = {weights.name: weights for weights in (downloads.MESH, downloads.YUNET)}
+# Folders that hold one describer have no manifest: its runner, and the files that it needs.
+LONE_DESCRIBERS = {
+    "unit_model": ("learned_units", UNIT_FILES),
+    "emotion_model": ("emotions", emotions.EMOTION_FILES),
 }
 
 
 def model_folder(options: TrackingOptions) -> Path:
-    """The folder that `species` and `model` name, checked for completeness."""
+    """The folder that `species` and `model` name."""
     if options.model not in SIZES:
-        return checked_folder(Path(options.model), SETTINGS_FILE, DETECTOR_FILE, LANDMARKS_FILE)
-    if options.species not in (folder.name for folder in BUNDLED.iterdir()):
+        return checked_folder(Path(options.model), folders.SETTINGS_FILE)
+    if options.species not in (species := sorted(folder.name for folder in BUNDLED.iterdir())):
         raise UsageError(
-            f'no bundled model for species "{options.species}". Choose dog or human, '
+            f'no bundled model for species "{options.species}". Choose {" or ".join(species)}, '
             "or give --model a folder from mien train"
         )
     return BUNDLED / options.species
 
 
+def weights_of(network: Network) -> Path:
+    """The network's file, fetched if it is its makers' and missing."""
+    if network.download:
+        return downloads.weights_path(PUBLISHED[network.download])
+    return checked_folder(network.folder, network.file) / network.file
+
+
 def model_hash(options: TrackingOptions) -> str:
     """Changes whenever the model's files do. Fetches what is missing, or raises."""
-    folders = {part: _part_folder(options, part) for part in PARTS}
-    files = [path for one in dict.fromkeys(folders.values()) if one for path in model_files(one)]
-    if folders["landmarker"] == HUMAN:
+    used = _plan(options)[1].values()
+    if any(network.runner == "mesh" for network in used):
         require("ai_edge_litert", extra="human")
-        files.append(downloads.weights_path(downloads.MESH))
-    elif options.mesh:
-        raise UsageError("only the bundled human landmarker gives a mesh")
-    if _takes_second_opinion(options):
-        files.append(DOG_TRANSFORMER)
-    if folders["detector"] == HUMAN:
-        files.append(downloads.weights_path(downloads.YUNET))
-    return hash_files(*files)
+    named = [weights_of(network) for network in used if network.file or network.download]
+    return hash_files(*(network.folder for network in used), *named)
 
 
 def load_model(options: TrackingOptions) -> Model:
@@ -67,91 +68,54 @@ def load_model(options: TrackingOptions) -> Model:
     return _assemble(replace(options, rate=1.0, max_faces=None, neutral=None), model_hash(options))
 
 
-def _part_folder(options: TrackingOptions, part: str) -> Path | None:
-    choice = getattr(options, part)
-    if choice == DEFAULT:
-        return model_folder(options)
-    return None if choice == OFF else checked_folder(Path(choice), *_PART_FILES[part])
-
-
-def _takes_second_opinion(options: TrackingOptions) -> bool:
-    return options.model == "accurate" and _part_folder(options, "landmarker") == DOG
+def _plan(options: TrackingOptions) -> tuple[Scheme, dict[str, Network]]:
+    """The scheme and the networks by role: those of the landmarker's folder, then the options'."""
+    home = model_folder(options)
+    own = home if options.landmarker in (DEFAULT, OFF) else Path(options.landmarker)
+    checked_folder(own, folders.SETTINGS_FILE)
+    settings = folders.read_settings(own / folders.SETTINGS_FILE)
+    scheme = load_scheme(settings.get("scheme") or own / "scheme.toml")
+    plan = read_manifest(own, accurate=options.model == "accurate")
+    plan["detector"] = read_manifest(home)["detector"]
+    # Emotions need only the scheme's points, so the bundled ones serve any landmarker.
+    if bundled := read_manifest(BUNDLED / scheme.name).get("emotion_model"):
+        plan.setdefault("emotion_model", bundled)
+    if options.landmarker == OFF:
+        plan = {role: plan[role] for role in ("detector", "emotion_model") if role in plan}
+    for part in PARTS:
+        if (choice := getattr(options, part)) == OFF:
+            plan.pop(part, None)
+        elif choice != DEFAULT and part in LONE_DESCRIBERS:
+            runner, files = LONE_DESCRIBERS[part]
+            plan[part] = Network(checked_folder(Path(choice), *files), runner)
+        elif choice != DEFAULT and part == "detector":
+            plan[part] = read_manifest(Path(choice))[part]
+    if options.mesh and "mesh" not in plan:
+        raise UsageError("only the bundled human landmarker gives a mesh")
+    if "unit_model" in plan and "landmarker" not in plan:
+        raise UsageError("a unit model needs landmarks, and the landmarker is off")
+    return scheme, plan
 
 
 @lru_cache(maxsize=2)
 def _assemble(options: TrackingOptions, digest: str) -> Model:
-    folder = _part_folder(options, "landmarker") or model_folder(options)
-    scheme = load_scheme(
-        read_settings(folder / SETTINGS_FILE).get("scheme") or folder / "scheme.toml"
-    )
-    detector = _detector(options)
-    landmarker = _landmarker(options, scheme, detector)
-    describers = _describers(options, scheme, has_mesh=isinstance(landmarker, MeshLandmarker))
-    model = Model(
-        name=_name(options, scheme),
-        hash=digest,
-        scheme=scheme,
-        detector=detector,
-        landmarker=landmarker,
-        describe=partial(_describe, describers) if describers else None,
-        signals={name: kind for one in describers for name, kind in one.signals.items()},
-        finds_points=options.landmarker != OFF,
-    )
-    if not _takes_second_opinion(options):
-        return model
-    transformer = OnnxLandmarker(DOG_TRANSFORMER, scheme, options.device)
-    return replace(model, refine=transformer.second_opinion)
-
-
-def _name(options: TrackingOptions, scheme: Scheme) -> str:
-    """Studies pool a signal only within one name, so it tells apart whatever shifts a scale."""
+    scheme, plan = _plan(options)
+    parts = {role: RUNNERS[one.runner](one, scheme, options) for role, one in plan.items()}
+    detector = parts.get("detector", networks.whole_picture)
+    landmarker = parts.get("landmarker") or networks.BoxLandmarker(detector, scheme)
+    has_points = options.landmarker != OFF
+    describers = [parts[role] for role in folders.DESCRIBERS if role in parts]
+    # Studies pool a signal only within one name, so it tells apart whatever shifts a scale.
     words = [f"mien {scheme.name} {Path(options.model).name}"]
     for part in PARTS[1:]:
-        if (folder := _part_folder(options, part)) and getattr(options, part) != DEFAULT:
-            digest = hash_files(*model_files(folder))[:8]
-            words.append(f"{part.replace('_', ' ')} {folder.resolve().name} {digest}")
-    return ", ".join(words + ["no landmarker"] * (options.landmarker == OFF))
+        if getattr(options, part) not in (DEFAULT, OFF):
+            folder = plan[part].folder.resolve()
+            words.append(f"{part.replace('_', ' ')} {folder.name} {hash_files(folder)[:8]}")
+    name = ", ".join(words + ["no landmarker"] * (not has_points))
 
+    def describe(frame: Frame, face: Face) -> Readings:
+        return reduce(lambda earlier, one: earlier | one(frame, face, earlier), describers, {})
 
-def _detector(options: TrackingOptions) -> Detector:
-    folder = _part_folder(options, "detector")
-    if folder is None:
-        return whole_picture
-    if folder == HUMAN:
-        return YuNet(downloads.weights_path(downloads.YUNET), options.device)
-    return OnnxDetector(folder / DETECTOR_FILE, options.device)
-
-
-def _landmarker(options: TrackingOptions, scheme: Scheme, detector: Detector) -> Landmarker:
-    folder, mirrored = _part_folder(options, "landmarker"), options.model == "accurate"
-    if folder is None:
-        return BoxLandmarker(detector, scheme)
-    if folder == HUMAN:
-        return MeshLandmarker(downloads.weights_path(downloads.MESH), mirrored=mirrored)
-    return OnnxLandmarker(folder / LANDMARKS_FILE, scheme, options.device, mirrored=mirrored)
-
-
-def _describers(options: TrackingOptions, scheme: Scheme, *, has_mesh: bool) -> list[Describer]:
-    """Those that were named, and the bundled ones that this landmarker can serve."""
-    describers: list[Describer] = []
-    if has_mesh:
-        task = downloads.weights_path(downloads.MESH)
-        describers.append(MeshOutputs(task, keep_mesh=options.mesh))
-    if options.unit_model not in (DEFAULT, OFF):
-        if options.landmarker == OFF:
-            raise UsageError("a unit model needs landmarks, and the landmarker is off")
-        describers.append(LearnedUnits(Path(options.unit_model), scheme))
-    elif options.unit_model == DEFAULT and has_mesh:
-        describers.append(EstimatedUnits(scheme))
-    if options.emotion_model not in (DEFAULT, OFF):
-        describers.append(Emotions(Path(options.emotion_model), scheme, options.device))
-    elif options.emotion_model == DEFAULT and scheme.name == "human":
-        describers.append(Emotions(HUMAN, scheme, options.device))
-    return describers
-
-
-def _describe(describers: list[Describer], frame: Frame, face: Face) -> Readings:
-    readings: Readings = {}
-    for describer in describers:
-        readings |= describer(frame, face, readings)
-    return readings
+    signals = {name: kind for one in describers for name, kind in one.signals.items()}
+    model = Model(name, digest, scheme, detector, landmarker, describe, signals, has_points)
+    return replace(model, refine=parts["refiner"].refine) if "refiner" in parts else model

@@ -1,4 +1,8 @@
-"""What the tracker needs from a species' models."""
+"""What the tracker needs from a species' models.
+
+A describer has `signals`, a `Signal` by name. Called with a frame, a face and the readings of the
+describers before it, it gives a vector for each.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -27,17 +31,15 @@ class Face:
     extra: dict[str, np.ndarray] = field(default_factory=dict)  # for describers
 
 
+Landmarker = Callable[[Frame, Window], Face]  # reads the window, whatever is in it
+
+
 class Detector(Protocol):
     def __call__(self, frame: Frame, *, thorough: bool) -> list[Window]:
         """Likely faces, best first. A thorough search also finds very small ones.
 
         Neighbours that differ only in roll are guesses at one face.
         """
-
-
-class Landmarker(Protocol):
-    def __call__(self, frame: Frame, window: Window) -> Face:
-        """Read the window, whatever is in it."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,6 @@ class Signal:
     axes: Sequence[str] = ()  # if each label has coordinates
 
 
-class Describer(Protocol):
-    signals: dict[str, Signal]
-
-    def __call__(self, frame: Frame, face: Face, earlier: Readings) -> Readings:
-        """A vector for each of `signals`; `earlier` holds those of the describers before it."""
-
-
 @dataclass(frozen=True)
 class Model:
     """A species' networks, ready to run. One instance serves one video at a time."""
@@ -67,10 +62,9 @@ class Model:
     scheme: Scheme
     detector: Detector
     landmarker: Landmarker
-    # Further outputs for each accepted face, one vector for each name in `signals`. It runs on
-    # a second thread, beside the next frame's landmarker.
-    describe: Callable[[Frame, Face], Readings] | None = None
-    signals: dict[str, Signal] = field(default_factory=dict)
-    # A slower, better reading of each accepted face. It too runs on the second thread.
-    refine: Callable[[Frame, Face], Face] = lambda frame, face: face
+    describe: Callable[[Frame, Face], Readings]  # an accepted face's vector for each of `signals`
+    signals: dict[str, Signal]
     finds_points: bool = True  # if not, a face's points only mark where the detector saw it
+    # A slower, better reading of each accepted face. Like `describe`, it runs on a second thread,
+    # beside the next frame's landmarker.
+    refine: Callable[[Frame, Face], Face] = lambda frame, face: face

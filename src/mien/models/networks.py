@@ -1,62 +1,53 @@
-"""The detector and landmarker that `mien train` exports, run by onnxruntime."""
+"""The networks that `mien train` exports, and stand-ins for those that are switched off."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
+import onnxruntime
 
 from mien.core.errors import InputError, UsageError
 from mien.core.scheme import Scheme
 from mien.media.frames import Frame
-from mien.media.windows import Window, overlap, window_around
-from mien.models.interfaces import Face
+from mien.media.windows import Window, mismatch, overlap, window_around
+from mien.models.folders import Network
+from mien.models.interfaces import Detector, Face
 
-_CUDA = "CUDAExecutionProvider"
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+DETECTOR_STRIDE = 8
+USUAL_SIDE, CLOSE_SIDE, FAR_SIDE = 288, 160, 576  # of the picture's longer side, in pixels
+MIN_DETECTION = 0.25
+MOST_CANDIDATES = 32
+SIDEWAYS = (1.3, -1.3)  # radians
+CONTEXT = 2.1  # detectors need to see around a face
+BOX_CROP = 160  # pixels
 
 
 def check_device(device: str) -> None:
     """Raise unless onnxruntime can use the device."""
-    if device == "cpu":
-        return
-    import onnxruntime
-
-    if device != "cuda":
-        raise UsageError(f'device must be "cpu" or "cuda", not "{device}"')
-    if _CUDA not in onnxruntime.get_available_providers():
+    if PROVIDERS[device] not in onnxruntime.get_available_providers():
         raise UsageError(
             "--device cuda needs an NVIDIA GPU and onnxruntime's GPU build; this build has no "
             "CUDA provider. Run: pip uninstall onnxruntime, then: pip install onnxruntime-gpu"
         )
 
 
-def open_session(path: Path, device: str = "cpu") -> Any:
+def open_session(path: Path, device: str = "cpu") -> onnxruntime.InferenceSession:
     """An onnxruntime session on one thread: these networks are too small to gain from more."""
-    import onnxruntime
-
     check_device(device)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
     # Weights are stored as 8-bit; this unpacks them once, on loading.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
-    providers = [_CUDA] if device == "cuda" else ["CPUExecutionProvider"]
     try:
-        session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
+        session = onnxruntime.InferenceSession(path.read_bytes(), options, [PROVIDERS[device]])
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise InputError(f"{path}: cannot be loaded as an ONNX model: {error}") from error
-    if providers[0] not in session.get_providers():
+    if PROVIDERS[device] not in session.get_providers():
         raise UsageError("--device cuda: onnxruntime could not start CUDA; check driver and cuDNN")
     return session
-
-
-DETECTOR_STRIDE = 8
-USUAL_SIDE, CLOSE_SIDE, FAR_SIDE = 288, 160, 576  # of the picture's longer side, in pixels
-MIN_DETECTION = 0.25
-MOST_CANDIDATES = 32
-SIDEWAYS = (1.3, -1.3)  # radians
-SECOND_SHARE = 0.6  # best on held-out faces
 
 
 class OnnxDetector:
@@ -90,22 +81,17 @@ class OnnxDetector:
 
 
 class OnnxLandmarker:
-    """Input `image` (1, size, size, rgb); outputs points of 0-1, their confidence, and two scores.
+    """Input `image` (1, size, size, rgb); outputs points of 0-1, their confidence, two scores."""
 
-    With `mirrored`, each reading is averaged with that of the mirror image.
-    """
-
-    def __init__(
-        self, path: Path, scheme: Scheme, device: str = "cpu", *, mirrored: bool = False
-    ) -> None:
-        self._session = open_session(path, device)
-        self._scheme, self._mirrored = scheme, mirrored
+    def __init__(self, network: Network, scheme: Scheme, device: str = "cpu") -> None:
+        self._session = open_session(network.folder / network.file, device)
+        self._scheme, self._network = scheme, network
         self.size: int = self._session.get_inputs()[0].shape[1]
 
     def __call__(self, frame: Frame, window: Window) -> Face:
         crop = frame.view(window.matrix(self.size), (self.size, self.size))
         unit, confidence, scores = self._session.run(None, {"image": crop[None]})
-        if self._mirrored:
+        if self._network.mirrored:
             other = self._session.run(None, {"image": cv2.flip(crop, 1)[None]})
             unit = (unit + other[0][:, self._scheme.mirror] * (-1, 1) + (1, 0)) / 2
             confidence = (confidence + other[1][:, self._scheme.mirror]) / 2
@@ -115,11 +101,48 @@ class OnnxLandmarker:
         next_window = window_around(points, self._scheme)
         return Face(points, confidence[0], presence, face_confidence, window, crop, next_window)
 
-    def second_opinion(self, frame: Frame, face: Face) -> Face:
+    def refine(self, frame: Frame, face: Face) -> Face:
         """Blend a weaker network's reading with this one's; the two err in different ways."""
-        own = self(frame, face.next_window)
-        blend = {
-            name: SECOND_SHARE * getattr(own, name) + (1 - SECOND_SHARE) * getattr(face, name)
-            for name in ("points", "confidence", "face_confidence")
-        }
-        return replace(face, **blend)
+        window = window_around(face.points, self._scheme, margin=self._network.margin)
+        own, share = vars(self(frame, window)), self._network.share
+        names = "points", "confidence", "face_confidence"
+        return replace(face, **{n: share * own[n] + (1 - share) * vars(face)[n] for n in names})
+
+
+class Surroundings:
+    """`frame` is `size` pixels a side."""
+
+    def __init__(self, source: Frame, window: Window, size: int) -> None:
+        self._around, self._size = window._replace(side=CONTEXT * window.side), size
+        self.frame = Frame.from_rgb(source.view(self._around.matrix(size), (size, size)))
+
+    def to_picture(self, hit: Window) -> Window:
+        """A window on `frame` as a window on the source."""
+        around, size = self._around, self._size
+        x, y = around.to_picture((np.array([hit.x, hit.y]) + 0.5) / size).tolist()
+        return Window(x, y, hit.side * around.side / size, around.roll + hit.roll)
+
+
+def whole_picture(frame: Frame, *, thorough: bool) -> list[Window]:
+    """For pictures that are already cropped to one face: a tight framing, then a loose one."""
+    side = (frame.width + frame.height) / 2
+    x, y = (frame.width - 1) / 2, (frame.height - 1) / 2
+    return [Window(x, y + 0.08 * side, share * side) for share in (0.8, 0.5)]
+
+
+class BoxLandmarker:
+    """Follows a face by detecting it again, and lays the scheme's mean shape over it."""
+
+    def __init__(self, detector: Detector, scheme: Scheme) -> None:
+        if scheme.shape is None:
+            raise UsageError(f'the landmarker cannot be off: scheme "{scheme.name}" has no shape')
+        flat = scheme.shape[:, :2]
+        self._detector, self._mean_face = detector, window_around(flat, scheme).to_unit(flat)
+
+    def __call__(self, frame: Frame, window: Window) -> Face:
+        view = Surroundings(frame, window, BOX_CROP)
+        hits = list(map(view.to_picture, self._detector(view.frame, thorough=False)))
+        best = min(hits, key=lambda hit: mismatch(window, hit), default=window)
+        found, points = float(bool(hits)), best.to_picture(self._mean_face)
+        crop = frame.view(window.matrix(BOX_CROP), (BOX_CROP, BOX_CROP))
+        return Face(points, np.zeros(len(points)), found, found, window, crop, best)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from mien.core.errors import UsageError
 
 DEFAULT, OFF = "default", "off"
+WORDS = {DEFAULT: DEFAULT, OFF: OFF, "none": OFF}
+SIZES = ("fast", "accurate")
 PARTS = ("detector", "landmarker", "unit_model", "emotion_model")
 
 
@@ -30,9 +32,13 @@ class TrackingOptions:
             raise UsageError(f"rate must be a positive number of frames a second, not {self.rate}")
         if self.max_faces is not None and self.max_faces < 1:
             raise UsageError(f"max_faces must be 1 or more, not {self.max_faces}")
+        if self.device not in ("cpu", "cuda"):
+            raise UsageError(f'device must be "cpu" or "cuda", not "{self.device}"')
+        # Folders may come as paths, and words in any case.
+        vars(self).update(species=self.species.lower(), model=str(self.model))
         for part in PARTS:
-            if (word := getattr(self, part).lower()) in (DEFAULT, OFF, "none"):
-                object.__setattr__(self, part, DEFAULT if word == DEFAULT else OFF)
+            choice = str(getattr(self, part))
+            vars(self)[part] = WORDS.get(choice.lower(), choice)
         if self.detector == self.landmarker == OFF:
             raise UsageError("with both detector and landmarker off, nothing could find a face")
         start, end = self.neutral_seconds

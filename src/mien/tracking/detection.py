@@ -17,8 +17,8 @@ from mien.media.frames import Frame
 from mien.media.images import read_image
 from mien.media.video import Video
 from mien.models.assembly import load_model
-from mien.models.interfaces import Model, Signal
-from mien.models.options import DEFAULT, PARTS, TrackingOptions
+from mien.models.interfaces import Model
+from mien.models.options import PARTS, TrackingOptions
 from mien.signals.neutral import relative_to_rest
 from mien.tracking.identity import group_tracklets
 from mien.tracking.tracker import Tracked, track
@@ -28,21 +28,7 @@ from mien.tracking.tracklets import Tracklet
 MOST_FACE_RECORDS = 1_500_000
 
 
-def detect(
-    path: str | Path,
-    *,
-    species: str = "dog",
-    model: str | Path = "fast",
-    rate: float = 25.0,
-    max_faces: int | None = None,
-    device: str = "cpu",
-    detector: str | Path = DEFAULT,
-    landmarker: str | Path = DEFAULT,
-    unit_model: str | Path = DEFAULT,
-    emotion_model: str | Path = DEFAULT,
-    mesh: bool = False,
-    neutral: str | None = None,
-) -> xr.Dataset:
+def detect(path: str | Path, **options: Any) -> xr.Dataset:
     """Track every face in a video or picture.
 
     `model` is "fast", "accurate" or a folder from `mien train`. Frames are analysed at `rate` Hz
@@ -52,11 +38,7 @@ def detect(
     `neutral`, "median" or seconds such as "0-2", makes action units relative to each individual's
     resting face.
     """
-    parts = str(detector), str(landmarker), str(unit_model), str(emotion_model)
-    options = TrackingOptions(
-        species.lower(), str(model), rate, max_faces, device, *parts, mesh, neutral
-    )
-    tracks = detect_file(Path(path), options)
+    tracks = detect_file(Path(path), TrackingOptions(**options))
     for note in losses(tracks):
         warnings.warn(f"{path}: {note}", stacklevel=2)
     return tracks
@@ -93,7 +75,7 @@ def detect_file(
         with Video(path, rate=options.rate, threads=threads) as video:
             tracked = track(_reporting(video, on_progress), model)
         missing = video.missing_frames
-    tracks = assemble_tracks(tracked, model, path.name, options.max_faces)
+    tracks = assemble_tracks(tracked, path.name, options.max_faces)
     if options.neutral:
         tracks = relative_to_rest(tracks, options.neutral_seconds)
     settings = asdict(options) | {part: Path(getattr(options, part)).name for part in PARTS}
@@ -108,11 +90,9 @@ def _reporting(video: Video, on_progress: Callable[[float], None]) -> Iterator[F
         yield frame
 
 
-def assemble_tracks(
-    tracked: Tracked, model: Model, source: str, max_faces: int | None = None
-) -> xr.Dataset:
+def assemble_tracks(tracked: Tracked, source: str, max_faces: int | None = None) -> xr.Dataset:
     """Give each tracklet an identity, and lay all out in the container."""
-    time = np.array(tracked.time)
+    model, time = tracked.model, np.array(tracked.time)
     if len(time) == 1:
         tracked.tracklets.sort(key=lambda tracklet: -tracklet.column("window")[0, 2])
     wanted = group_tracklets(tracked.tracklets, time)[:max_faces]
@@ -131,13 +111,11 @@ def assemble_tracks(
     corners = np.concatenate([position.min(2), position.max(2)], axis=1)
     signals = {"box": signal(corners, "edge", ["left", "top", "right", "bottom"], units="pixels")}
     for name, kind in model.signals.items():
-        signals[name] = _labelled(gather(name, len(kind.labels) * (len(kind.axes) or 1)), kind)
-    status, segment = _status_and_segment(individuals, tracked)
-    attrs: dict[str, Any] = {
-        "model_hash": model.hash,
-        "width": tracked.size[0],
-        "height": tracked.size[1],
-    }
+        values = gather(name, *(len(labels) for labels in (kind.labels, kind.axes) if labels))
+        signals[name] = signal(values, kind.dim, kind.labels, kind.axes, units=kind.units)
+        signals[name].attrs |= kind.attrs
+    status, segment = _status(individuals, tracked)
+    attrs = {"model_hash": model.hash, "width": tracked.size[0], "height": tracked.size[1]}
     if len(wanted) > len(individuals):
         attrs["individuals_left_out"] = len(wanted) - len(individuals)
     tracks = build_tracks(
@@ -158,25 +136,13 @@ def assemble_tracks(
     return tracks.assign({name: array for name, array in implied.items() if name not in tracks})
 
 
-def _labelled(values: np.ndarray, kind: Signal) -> xr.DataArray:
-    if not kind.axes:
-        return signal(values, kind.dim, kind.labels, units=kind.units, **kind.attrs)
-    return xr.DataArray(
-        values.reshape(len(values), len(kind.labels), len(kind.axes), -1),
-        dims=("time", kind.dim, "axis", "individual"),
-        coords={kind.dim: list(kind.labels), "axis": list(kind.axes)},
-        attrs={"units": kind.units, **kind.attrs},
-    )
-
-
-def _status_and_segment(
-    individuals: list[list[Tracklet]], tracked: Tracked
-) -> tuple[np.ndarray, np.ndarray]:
+def _status(individuals: list[list[Tracklet]], tracked: Tracked) -> tuple[np.ndarray, np.ndarray]:
+    """The container's `status` and `segment`."""
     status = np.full((len(tracked.time) + 1, len(individuals)), Status.NO_FACE, np.int8)
     breaks = np.zeros(status.shape, bool)
     for column, tracklets in enumerate(individuals):
         for tracklet in tracklets:
-            start, stop = tracklet.start, tracklet.start + tracklet.length
+            start, stop = tracklet.records.start, tracklet.records.stop
             status[start:stop, column] = Status.FOLLOWED
             status[[start, stop], column] = Status.FOUND, Status.LOST
             breaks[[start, stop], column] = start > 0, True

@@ -12,55 +12,11 @@ from mien.measure.series import MIN_CONFIDENCE
 from mien.media.frames import Frame
 from mien.media.windows import Points, Window, mismatch, overlap
 from mien.models.interfaces import Face, Model
-from mien.tracking.appearance import colour_distance, colours_at_points
+from mien.tracking import tuning
+from mien.tracking.identity import colour_distance, colours_at_points
 from mien.tracking.tracklets import Tracklet
 
-CUT_CHANGE = 14.0  # mean grey levels
-CUT_OVER_USUAL = 4.0
-
-
-class CutDetector:
-    """A cut is a change of the whole picture far beyond the recent ones."""
-
-    def __init__(self) -> None:
-        self._previous: np.ndarray | None = None
-        self._usual = 5.0
-
-    def is_cut(self, frame: Frame) -> bool:
-        """Call once for each frame, in order."""
-        previous, self._previous = self._previous, frame.thumbnail()
-        if previous is None:
-            return False
-        change = float(np.abs(self._previous - previous).mean())
-        sudden = change > max(CUT_CHANGE, CUT_OVER_USUAL * self._usual)
-        self._usual += 0.3 * (change - self._usual)
-        return sudden or frame.after_break
-
-
-PRESENCE_TO_START, PRESENCE_TO_KEEP = 0.9, 0.5
-CONFIDENCE_TO_START, CONFIDENCE_TO_KEEP = 0.05, 0.02
-REFRAME = 0.09  # a window off by more than this is read again
-SAME_FACE = 0.22  # two readings framed more alike than this are one face
-FARTHEST_JUMP = 0.4  # of the window's side, from one frame to the next
-# Colour distances from one frame to the next: a clear face was replaced; any face was.
-REPLACED_CLEAR, REPLACED = 13.0, 22.0
-SMALLEST_WINDOW = 24  # pixels
-# Seconds between searches: while all is well and while someone is missing; then for small faces.
-SEARCH_CALM, SEARCH_MISSING = 0.99, 0.11
-THOROUGH_CALM, THOROUGH_EMPTY = 3.9, 0.6
-MISSED_FOR = 1.0
 BACKLOG = 4  # readings that may wait for the second thread
-
-
-@dataclass
-class Tracked:
-    """Every analysed frame's time and source index, and the tracklets over those records."""
-
-    time: list[float] = field(default_factory=list)
-    frame: list[int] = field(default_factory=list)
-    undecoded: list[int] = field(default_factory=list)
-    tracklets: list[Tracklet] = field(default_factory=list)
-    size: tuple[int, int] = (0, 0)
 
 
 @dataclass
@@ -70,22 +26,22 @@ class _Followed:
     look: Points
     velocity: tuple[float, float] = (0.0, 0.0)
 
-    def expected_window(self) -> Window:
-        x, y, side, roll = self.face.next_window
-        return Window(x + 0.7 * self.velocity[0], y + 0.7 * self.velocity[1], side, roll)
 
-
-def track(frames: Iterable[Frame], model: Model) -> Tracked:
+def track(frames: Iterable[Frame], model: Model) -> "Tracked":
     """Follow every face through the frames. The result does not depend on thread timing."""
+    tracked, pending = Tracked(model), deque[Future[None]]()
     with ThreadPoolExecutor(1) as recorder:
-        tracker = _Tracker(model, recorder)
         for frame in frames:
-            tracker.step(frame)
-        tracker.wait(0)
-    time = np.array(tracker.result.time)
-    for tracklet in tracker.result.tracklets:
+            for one in tracked.step(frame):
+                pending.append(recorder.submit(one.tracklet.add, frame, one.face, one.look))
+            while len(pending) > BACKLOG:
+                pending.popleft().result()
+    for reading in pending:
+        reading.result()
+    time = np.array(tracked.time)
+    for tracklet in tracked.tracklets:
         tracklet.finish(time)
-    return tracker.result
+    return tracked
 
 
 def find_faces(frame: Frame, model: Model, *, thorough: bool = True) -> list[Face]:
@@ -98,11 +54,10 @@ def _new_faces(frame: Frame, model: Model, known: list[Face], *, thorough: bool)
     faces = list(known)
     windows = model.detector(frame, thorough=thorough)
     for place, rolls in groupby(windows, key=lambda window: window._replace(roll=0.0)):
-        if any(_explains(face, place) for face in faces):
+        if any(_explains(face.next_window, place) for face in faces):
             continue
         face = _best_reading(frame, rolls, model)
-        is_new = not any(_coincide(face, other) for other in faces)
-        if is_new and _is_face(face, frame, PRESENCE_TO_START, CONFIDENCE_TO_START):
+        if _is_face(face, frame, *tuning.TO_START) and not any(_coincide(face, f) for f in faces):
             faces.append(face)
     return faces[len(known) :]
 
@@ -111,7 +66,7 @@ def _best_reading(frame: Frame, rolls: Iterable[Window], model: Model) -> Face:
     """A face read upside down still passes for a face, but not for a clear one."""
     readings = []
     for window in rolls:
-        readings.append(settle(frame, window, model, passes=4, tolerance=REFRAME / 4))
+        readings.append(settle(frame, window, model, passes=4, tolerance=tuning.REFRAME / 4))
         if readings[-1].face_confidence >= MIN_CONFIDENCE:
             break
     return max(readings, key=lambda face: face.face_confidence)
@@ -127,65 +82,76 @@ def settle(frame: Frame, window: Window, model: Model, *, passes: int, tolerance
     return face
 
 
-def _explains(face: Face, window: Window) -> bool:
-    return overlap(face.next_window, window) > 0.7 and window.side < 2 * face.next_window.side
+def _explains(known: Window, window: Window) -> bool:
+    return overlap(known, window) > 0.7 and window.side < 2 * known.side
 
 
 def _coincide(first: Face, second: Face) -> bool:
     side = max(first.next_window.side, second.next_window.side)
-    return bool(np.median(np.linalg.norm(first.points - second.points, axis=1)) < SAME_FACE * side)
+    apart = np.median(np.linalg.norm(first.points - second.points, axis=1))
+    return bool(apart < tuning.SAME_FACE * side)
 
 
 def _is_face(face: Face, frame: Frame, presence: float, confidence: float) -> bool:
     x, y, side, _ = face.next_window
-    in_view = 0 <= x < frame.width and 0 <= y < frame.height and side >= SMALLEST_WINDOW
+    in_view = 0 <= x < frame.width and 0 <= y < frame.height and side >= tuning.SMALLEST_WINDOW
     return in_view and face.presence >= presence and face.face_confidence >= confidence
 
 
-class _Tracker:
-    def __init__(self, model: Model, recorder: ThreadPoolExecutor) -> None:
-        self.model, self.result = model, Tracked()
-        self._recorder = recorder
-        self._pending: deque[Future[None]] = deque()
+class Tracked:
+    """Every analysed frame's time and source index, and the tracklets over those records."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.size = model, (0, 0)
+        self.time: list[float] = []
+        self.frame: list[int] = []
+        self.undecoded: list[int] = []
+        self.tracklets: list[Tracklet] = []
         self._followed: list[_Followed] = []
-        self._cuts, self._shot = CutDetector(), 0
+        self._thumbnail: np.ndarray | None = None
+        self._usual_change, self._shot = 5.0, 0
         self._searched = self._searched_thoroughly = self._last_loss = -np.inf
 
-    def step(self, frame: Frame) -> None:
-        record = len(self.result.time)
-        self.result.time.append(frame.time)
-        self.result.frame.append(frame.index)
-        self.result.size = (frame.width, frame.height)
+    def step(self, frame: Frame) -> list[_Followed]:
+        """Take the next frame; gives the faces in it, which their tracklets have yet to record."""
+        record, self.size = len(self.time), (frame.width, frame.height)
+        self.time.append(frame.time)
+        self.frame.append(frame.index)
         if not frame.planes:
-            self.result.undecoded.append(record)
+            self.undecoded.append(record)
             self._followed, self._searched = [], -np.inf
-            return
-        if self._cuts.is_cut(frame):
+            return []
+        if self._is_cut(frame):
             self._followed, self._shot = [], self._shot + 1
             self._searched = self._searched_thoroughly = -np.inf
         self._follow(frame)
         for face in self._search(frame):
-            tracklet = Tracklet(self.model, record, self._shot)
-            self._followed.append(_Followed(tracklet, face, colours_at_points(face)))
-            self.result.tracklets.append(tracklet)
-        for one in self._followed:
-            self._pending.append(self._recorder.submit(one.tracklet.add, frame, one.face, one.look))
-        self.wait(BACKLOG)
+            self.tracklets.append(Tracklet(self.model, record, self._shot))
+            self._followed.append(_Followed(self.tracklets[-1], face, colours_at_points(face)))
+        return self._followed
 
-    def wait(self, backlog: int) -> None:
-        while len(self._pending) > backlog:
-            self._pending.popleft().result()
+    def _is_cut(self, frame: Frame) -> bool:
+        """A cut is a change of the whole picture far beyond the recent ones."""
+        previous, self._thumbnail = self._thumbnail, frame.thumbnail()
+        if previous is None:
+            return False
+        change = float(np.abs(self._thumbnail - previous).mean())
+        sudden = change > max(tuning.CUT_CHANGE, tuning.CUT_OVER_USUAL * self._usual_change)
+        self._usual_change += 0.3 * (change - self._usual_change)
+        return sudden or frame.after_break
 
     def _continued(self, old: _Followed, frame: Frame) -> _Followed | None:
-        face = settle(frame, old.expected_window(), self.model, passes=2, tolerance=REFRAME)
-        before, now = old.face.next_window, face.next_window
-        is_face = _is_face(face, frame, PRESENCE_TO_KEEP, CONFIDENCE_TO_KEEP)
-        if not is_face or mismatch(before, now) > FARTHEST_JUMP:
+        before, (dx, dy) = old.face.next_window, old.velocity
+        expected = before._replace(x=before.x + 0.7 * dx, y=before.y + 0.7 * dy)
+        face = settle(frame, expected, self.model, passes=2, tolerance=tuning.REFRAME)
+        now = face.next_window
+        is_face = _is_face(face, frame, *tuning.TO_KEEP)
+        if not is_face or mismatch(before, now) > tuning.FARTHEST_JUMP:
             return None
         look = colours_at_points(face)
         change = colour_distance(old.look, look)
         clear = min(old.face.face_confidence, face.face_confidence) >= MIN_CONFIDENCE
-        if change > (REPLACED_CLEAR if clear else REPLACED):
+        if change > (tuning.REPLACED_CLEAR if clear else tuning.REPLACED):
             self._shot += clear  # a cut that left the background as it was
             return None
         return _Followed(old.tracklet, face, look, (now.x - before.x, now.y - before.y))
@@ -199,13 +165,12 @@ class _Tracker:
         self._followed = alone
 
     def _search(self, frame: Frame) -> list[Face]:
-        missing = not self._followed or frame.time - self._last_loss < MISSED_FOR
-        if frame.time - self._searched < (SEARCH_MISSING if missing else SEARCH_CALM):
+        missing = not self._followed or frame.time - self._last_loss < tuning.MISSED_FOR
+        if frame.time - self._searched < (tuning.SEARCH_MISSING if missing else tuning.SEARCH_CALM):
             return []
-        patience = THOROUGH_CALM if self._followed else THOROUGH_EMPTY
+        patience = tuning.THOROUGH_CALM if self._followed else tuning.THOROUGH_EMPTY
         thorough = frame.time - self._searched_thoroughly >= patience
         self._searched = frame.time
         if thorough:
             self._searched_thoroughly = frame.time
-        known = [followed.face for followed in self._followed]
-        return _new_faces(frame, self.model, known, thorough=thorough)
+        return _new_faces(frame, self.model, [f.face for f in self._followed], thorough=thorough)

@@ -57,7 +57,7 @@ class Tracklet:
             "face_confidence": face.face_confidence,
             "presence": face.presence,
             "window": face.next_window,
-            **(self.model.describe(frame, face) if self.model.describe else {}),
+            **self.model.describe(frame, face),
         }
         for name, value in values.items():
             self._columns[name] += np.asarray(value, np.float32).tobytes()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mien.evaluate.accuracy import GOOD_FACE, GOOD_POINT
-from mien.models.assembly import DETECTOR_FILE, LANDMARKS_FILE
+from mien.models.folders import DETECTOR_FILE, LANDMARKS_FILE
 from mien.train.detector_task import CANVAS_SIZE
 from mien.train.examples import Material
 from mien.train.export import export_onnx

@@ -6,13 +6,8 @@ from torch import Tensor, nn
 
 from mien.core.errors import InputError
 from mien.core.scheme import Scheme
-from mien.models.assembly import (
-    DETECTOR_FILE,
-    DOG_TRANSFORMER,
-    LANDMARKS_FILE,
-    load_model,
-    model_folder,
-)
+from mien.models.assembly import load_model, model_folder, weights_of
+from mien.models.folders import DETECTOR_FILE, read_manifest
 from mien.models.options import TrackingOptions
 from mien.train.export import onnx_weights
 from mien.train.transformer import TransformerNetwork
@@ -35,8 +30,8 @@ def inherit_detector(network: nn.Module, base: str) -> None:
 def inherit_landmarks(network: nn.Module, base: str, scheme: Scheme) -> bool:
     """Copy what fits from the base's landmark network; true if that was all of it."""
     is_transformer = isinstance(network, TransformerNetwork)
-    bundled = is_transformer and base == "accurate"
-    source = DOG_TRANSFORMER if bundled else base_folder(base) / LANDMARKS_FILE
+    held = read_manifest(base_folder(base), accurate=is_transformer and base == "accurate")
+    source = weights_of(held.get("refiner", held["landmarker"]))
     stored = onnx_weights(source)
     if is_transformer and not any(".trunk." in name for name in stored):
         return False

@@ -16,12 +16,8 @@ from mien.core.files import write_text
 from mien.core.scheme import Scheme
 from mien.evaluate.accuracy import evaluate
 from mien.io.labels import Labelled
-from mien.models.assembly import (
-    DETECTOR_FILE,
-    SETTINGS_FILE,
-    load_model,
-)
-from mien.models.folders import MODEL_FORMAT
+from mien.models.assembly import load_model
+from mien.models.folders import DETECTOR_FILE, MODEL_FORMAT, SETTINGS_FILE
 from mien.models.interfaces import Model
 from mien.models.networks import OnnxDetector
 from mien.models.options import TrackingOptions

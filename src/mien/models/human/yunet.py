@@ -10,8 +10,7 @@ import numpy as np
 from mien.media.frames import Frame
 from mien.media.windows import Window, overlap
 from mien.models.human.mesh import FITTED
-from mien.models.networks import open_session
-from mien.models.stand_ins import Surroundings
+from mien.models.networks import Surroundings, open_session
 from mien.signals.hog import hog
 
 Hit = tuple[float, Window]
