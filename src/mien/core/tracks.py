@@ -112,9 +112,8 @@ def _with_points(
     missing: np.ndarray = ~np.asarray(np.isfinite(points).all(axis=1))
     if not np.isnan(points.swapaxes(0, 1)[:, missing]).all():
         points = np.where(missing[:, None], np.float32("nan"), points)
-    scores = np.empty(missing.shape, np.float32)
-    np.clip(np.asarray(1.0 if confidence is None else confidence), 0, 1, out=scores)
-    scores[missing] = np.nan
+    given = np.asarray(1.0 if confidence is None else confidence, np.float32)
+    scores = np.where(missing, np.float32("nan"), given.clip(0, 1))
     return tracks.assign(
         position=(POSITION_DIMS, points, {"units": "pixels"}),
         confidence=(("time", "keypoint", "individual"), scores),

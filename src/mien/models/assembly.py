@@ -70,26 +70,21 @@ def load_model(options: TrackingOptions) -> Model:
 
 def _plan(options: TrackingOptions) -> tuple[Scheme, dict[str, Network]]:
     """The scheme and the networks by role: those of the landmarker's folder, then the options'."""
-    home = model_folder(options)
-    own = home if options.landmarker in (DEFAULT, OFF) else Path(options.landmarker)
-    checked_folder(own, folders.SETTINGS_FILE)
+    named = {p: Path(vars(options)[p]) for p in PARTS if vars(options)[p] not in (DEFAULT, OFF)}
+    own = checked_folder(named.get("landmarker", model_folder(options)), folders.SETTINGS_FILE)
     settings = folders.read_settings(own / folders.SETTINGS_FILE)
     scheme = load_scheme(settings.get("scheme") or own / "scheme.toml")
     plan = read_manifest(own, accurate=options.model == "accurate")
-    plan["detector"] = read_manifest(home)["detector"]
+    plan["detector"] = read_manifest(named.get("detector", model_folder(options)))["detector"]
     # Emotions need only the scheme's points, so the bundled ones serve any landmarker.
     if bundled := read_manifest(BUNDLED / scheme.name).get("emotion_model"):
         plan.setdefault("emotion_model", bundled)
     if options.landmarker == OFF:
         plan = {role: plan[role] for role in ("detector", "emotion_model") if role in plan}
-    for part in PARTS:
-        if (choice := getattr(options, part)) == OFF:
-            plan.pop(part, None)
-        elif choice != DEFAULT and part in LONE_DESCRIBERS:
-            runner, files = LONE_DESCRIBERS[part]
-            plan[part] = Network(checked_folder(Path(choice), *files), runner)
-        elif choice != DEFAULT and part == "detector":
-            plan[part] = read_manifest(Path(choice))[part]
+    for part, (runner, files) in LONE_DESCRIBERS.items():
+        if part in named:
+            plan[part] = Network(checked_folder(named[part], *files), runner)
+    plan = {role: network for role, network in plan.items() if vars(options).get(role) != OFF}
     if options.mesh and "mesh" not in plan:
         raise UsageError("only the bundled human landmarker gives a mesh")
     if "unit_model" in plan and "landmarker" not in plan:

@@ -6,7 +6,6 @@ describers before it, it gives a vector for each.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
@@ -34,12 +33,9 @@ class Face:
 Landmarker = Callable[[Frame, Window], Face]  # reads the window, whatever is in it
 
 
-class Detector(Protocol):
-    def __call__(self, frame: Frame, *, thorough: bool) -> list[Window]:
-        """Likely faces, best first. A thorough search also finds very small ones.
-
-        Neighbours that differ only in roll are guesses at one face.
-        """
+# Called with a frame and `thorough=`, gives likely faces, best first. A thorough search also finds
+# very small ones. Neighbours that differ only in roll are guesses at one face.
+Detector = Callable[..., list[Window]]
 
 
 @dataclass(frozen=True)

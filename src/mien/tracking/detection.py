@@ -1,7 +1,6 @@
 """From a video or picture to tracks."""
 
 import warnings
-from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,8 @@ from mien.core.errors import InputError, UsageError
 from mien.core.files import is_image
 from mien.core.tracks import Status, build_tracks, logged, signal
 from mien.measure.geometry import head_signals
-from mien.media.frames import Frame
-from mien.media.images import read_image
-from mien.media.video import Video
+from mien.media.video import read_frames
 from mien.models.assembly import load_model
-from mien.models.interfaces import Model
 from mien.models.options import PARTS, TrackingOptions
 from mien.signals.neutral import relative_to_rest
 from mien.tracking.identity import group_tracklets
@@ -56,38 +52,20 @@ def losses(tracks: xr.Dataset) -> list[str]:
     return [note.format(tracks.attrs[key]) for key, note in notes.items() if tracks.attrs.get(key)]
 
 
-def detect_file(
-    path: Path,
-    options: TrackingOptions,
-    *,
-    threads: int = 0,
-    on_progress: Callable[[float], None] = lambda share: None,
-) -> xr.Dataset:
-    """`detect`, with the decoder's `threads` (0: all cores) and a callback for the share done."""
-    model, missing = load_model(options), 0
+def detect_file(path: Path, options: TrackingOptions, **reading: Any) -> xr.Dataset:
+    """`detect`, with `read_frames`'s `threads` and `on_progress`."""
+    model, missing = load_model(options), list[int]()
     if options.neutral and "action_units" not in model.signals:
         raise UsageError("neutral is a baseline for action units, and these models give none")
-    if is_image(path):
-        if options.neutral:
-            raise InputError(f"{path}: a picture cannot be its own neutral baseline")
-        tracked = track([Frame.from_rgb(read_image(path))], model)
-    else:
-        with Video(path, rate=options.rate, threads=threads) as video:
-            tracked = track(_reporting(video, on_progress), model)
-        missing = video.missing_frames
-    tracks = assemble_tracks(tracked, path.name, options.max_faces)
+    if options.neutral and is_image(path):
+        raise InputError(f"{path}: a picture cannot be its own neutral baseline")
+    frames = read_frames(path, rate=options.rate, on_missing=missing.append, **reading)
+    tracks = assemble_tracks(track(frames, model), path.name, options.max_faces)
     if options.neutral:
         tracks = relative_to_rest(tracks, options.neutral_seconds)
     settings = asdict(options) | {part: Path(getattr(options, part)).name for part in PARTS}
     settings["model"] = model.name
-    return logged(tracks.assign_attrs(missing_frames=missing), "detect", **settings)
-
-
-def _reporting(video: Video, on_progress: Callable[[float], None]) -> Iterator[Frame]:
-    for number, frame in enumerate(video):
-        if number % 25 == 0:
-            on_progress(min(1.0, frame.time / video.duration) if video.duration else 0.0)
-        yield frame
+    return logged(tracks.assign_attrs(missing_frames=sum(missing)), "detect", **settings)
 
 
 def assemble_tracks(tracked: Tracked, source: str, max_faces: int | None = None) -> xr.Dataset:

@@ -63,8 +63,7 @@ def group_tracklets(tracklets: list[Tracklet], time: Points) -> list[list[Trackl
             individuals.append(owner := _Individual(len(time)))
         if owner:
             owner.add(tracklet)
-    individuals.sort(key=lambda individual: -individual.on_screen.sum())
-    return [one.by_time for one in individuals]
+    return [one.by_time for one in sorted(individuals, key=lambda one: -one.on_screen.sum())]
 
 
 def _owner(tracklet: Tracklet, individuals: list[_Individual], time: Points) -> _Individual | None:
