@@ -105,7 +105,7 @@ def test_balanced_repeats_give_the_paired_t_test_on_subject_means():
 def test_the_optimum_is_that_of_a_plain_dense_search(seed):
     rows = study(seed, subjects=5, by_condition=0.3).assign(day=lambda t: np.arange(len(t)) % 4)
     fit = mixed_model(rows, "y ~ condition + (1|subject) + (1|subject:condition) + (1|day)")
-    x, y = fit.layout.matrix(), rows["y"].to_numpy()
+    x, y = fit.layout.matrix, rows["y"].to_numpy()
     keys = [rows["subject"], rows["subject"] + rows["condition"], rows["day"], rows.index]
     patterns = np.array([np.equal.outer(key.to_numpy(), key.to_numpy()) for key in keys], float)
 

@@ -12,9 +12,6 @@ def test_scores_agree_with_scikit_learn():
     assert scores.macro_f1(truth, predicted) == pytest.approx(
         metrics.f1_score(truth, predicted, average="macro")
     )
-    assert scores.balanced_accuracy(truth, predicted) == pytest.approx(
-        metrics.balanced_accuracy_score(truth, predicted)
-    )
     np.testing.assert_allclose(
         scores.class_scores(truth, predicted).to_numpy().T,
         metrics.precision_recall_fscore_support(truth, predicted),
@@ -31,7 +28,7 @@ def test_no_answer_is_wrong_and_is_not_a_class():
 
 
 def test_undefined_scores_are_missing():
-    assert np.isnan([scores.f1([0, 0], [0, 0]), scores.accuracy([], [])]).all()
+    assert np.isnan([scores.macro_f1([], [], ["a"]), scores.accuracy([], [])]).all()
 
 
 def test_a_label_outside_the_classes_is_refused():

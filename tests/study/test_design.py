@@ -9,7 +9,7 @@ from mien.batch.inputs import Input
 from mien.core.errors import InputError, UsageError
 from mien.io.names import InputIndex
 from mien.study.design import design_from_events, design_from_pattern, read_design
-from mien.study.request import AnalysisOptions, resolve_request
+from mien.study.plan import AnalysisOptions, make_plan
 
 CLEAN = """file,subject,condition,start,end,age
 Rex_play.MP4,007,play,0,90.5,1.5
@@ -50,7 +50,7 @@ def test_problems_are_listed_together(tmp_path):
     text = "file,subject,start,end,age\nrex_plai.mp4,a,,,1\nbo,,5,2,2\n"
     text += "Rex_play,b,soon,,x\nRex_play,c,,,3"
     with pytest.raises(UsageError) as caught:
-        resolve_request(AnalysisOptions(factors=["Age", "sex"]), design(tmp_path, text))
+        make_plan(AnalysisOptions(factors=["Age", "sex"]), design(tmp_path, text))
     for problem in (
         'design.csv, row 2: "rex_plai.mp4" is not among the inputs. Did you mean "Rex_play.MP4"?',
         "row 3: subject is empty",
@@ -102,13 +102,13 @@ def test_a_pattern_stands_in_for_the_table():
 
 def test_only_named_columns_enter_the_model(tmp_path):
     found = design(tmp_path, CLEAN)
-    assert str(resolve_request(AnalysisOptions(), found).formula) == "~ condition"
-    asked = resolve_request(AnalysisOptions(["AGE"], reference={"Condition": "REST"}), found)
+    assert str(make_plan(AnalysisOptions(), found).formula) == "~ condition"
+    asked = make_plan(AnalysisOptions(["AGE"], reference={"Condition": "REST"}), found)
     assert (str(asked.formula), asked.levels) == (
         "~ condition + age",
         {"condition": ("rest", "play")},
     )
-    crossed = resolve_request(AnalysisOptions(["factor(age)"]), found)
+    crossed = make_plan(AnalysisOptions(["factor(age)"]), found)
     assert str(crossed.formula) == "~ condition + age + condition:age"
 
 

@@ -15,7 +15,7 @@ from mien.core.errors import UsageError
 from mien.core.tracks import build_tracks, signal
 from mien.media.video import write_video
 from mien.study.pipeline import run_study
-from mien.study.request import AnalysisOptions
+from mien.study.plan import AnalysisOptions
 
 DOG = mien.load_scheme("dog")
 

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, and say what it found and where the results are."""
     from mien.study.pipeline import run_study
-    from mien.study.request import AnalysisOptions
+    from mien.study.plan import AnalysisOptions
 
     options = AnalysisOptions(
         factors=[name for names in arguments.factors for name in names],

@@ -48,7 +48,6 @@ def isc(
     Give one channel for each subject by name, with times counted from the same stimulus, or one
     signal with several individuals. `method` is "pearson" or "spearman". p is one-sided.
     """
-    check_choice("method", method, ("pearson", "spearman"))
     if isinstance(signals, xr.DataArray):
         signals = {str(name): signals.sel(individual=name) for name in signals["individual"].values}
     if len(signals) < 2 or permutations < 0:
@@ -62,22 +61,15 @@ def isc(
         raise InputError(f"no two subjects have {MIN_OVERLAP} frames together in which both vary")
     observed, p = np.mean([_fisher(matrix[pair]) for pair in pairs]), np.nan
     if permutations:
-        shifts = np.random.default_rng(seed).integers(
-            series.shape[1], size=(len(series), permutations)
-        )
-        spectra = _spectra(series)
-        null = np.array([
-            _fisher(_circular(spectra[a], spectra[b], series.shape[1])[0][shifts[b] - shifts[a]])
-            for a, b in pairs
-        ])  # fmt: skip
-        means = pd.DataFrame(null).mean().dropna()
+        length, spectra = series.shape[1], _spectra(series)
+        shift = np.random.default_rng(seed).integers(length, size=(len(series), permutations))
+        null = [_circular(spectra[a], spectra[b], length)[0][shift[b] - shift[a]] for a, b in pairs]
+        means = pd.DataFrame(_fisher(np.array(null))).mean().dropna()
         p = (1 + (means >= observed - 1e-9).sum()) / (1 + len(means))
     used = len({subject for pair in pairs for subject in pair})
     summary = {"subjects": used, "pairs": len(pairs), "r": np.tanh(observed), "p": p}
-    names = list(signals)
-    return Agreement(
-        pd.DataFrame([summary | {"permutations": permutations}]), pd.DataFrame(matrix, names, names)
-    )
+    table = pd.DataFrame([summary | {"permutations": permutations}])
+    return Agreement(table, pd.DataFrame(matrix, list(signals), list(signals)))
 
 
 def synchrony(
@@ -88,12 +80,9 @@ def synchrony(
     p is how often any other alignment of the two gives as strong a peak, of either sign, within
     `max_lag` seconds. It cannot be under 0.05 unless the clip is some 40 times `max_lag` long.
     """
-    check_choice("method", method, ("pearson", "spearman"))
     series, rate = _on_one_clock([first, second])
-    if not 0 <= max_lag * rate < series.shape[1] / 2:
-        raise UsageError(
-            f"max_lag must be from 0 to half the clip, {series.shape[1] / rate / 2:g} s"
-        )
+    if not 0 <= max_lag < (half := series.shape[1] / rate / 2):
+        raise UsageError(f"max_lag must be from 0 to half the clip, {half:g} s")
     reach = round(max_lag * rate)
     # The empty tail keeps the clip's end from meeting its start at the lags that are reported.
     series = np.pad(_standardised(series, method), [(0, 0), (0, reach)], constant_values=np.nan)
@@ -101,9 +90,7 @@ def synchrony(
     r, frames = _circular(one, other, series.shape[1])
     lags = np.arange(-reach, reach + 1)
     if np.isnan(r[lags]).all():
-        raise InputError(
-            f"the two faces do not have {MIN_OVERLAP} frames together in which both vary"
-        )
+        raise InputError(f"the two faces have no {MIN_OVERLAP} frames together in which both vary")
     # Weighted by overlap, which gaps make differ from one alignment to the next.
     strength = np.nan_to_num(np.abs(r) * np.sqrt(frames))
     peaks = maximum_filter1d(strength, len(lags), mode="wrap")
@@ -132,6 +119,7 @@ def _on_one_clock(signals: list[xr.DataArray]) -> tuple[Array, float]:
 
 
 def _standardised(series: Array, method: str) -> Array:
+    check_choice("method", method, ("pearson", "spearman"))
     if method == "spearman":
         series = pd.DataFrame(series.T).rank().to_numpy().T
     mean, sd = mean_and_sd(series)
@@ -157,9 +145,8 @@ def _correlation(n: Array, *sums: Array) -> Array:
         x, y, xx, yy, xy = (total / n for total in sums)
         spread_x, spread_y = xx - x**2, yy - y**2
         r = (xy - x * y) / np.sqrt(spread_x * spread_y)
-    return np.where(
-        (n >= MIN_OVERLAP) & (np.minimum(spread_x, spread_y) > 1e-9), r.clip(-1, 1), np.nan
-    )
+    enough = (n >= MIN_OVERLAP) & (np.minimum(spread_x, spread_y) > 1e-9)
+    return np.where(enough, r.clip(-1, 1), np.nan)
 
 
 def _fisher(r: Array) -> Array:

@@ -6,6 +6,7 @@ A formula is only parsed, never evaluated as Python.
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import accumulate
 
 from mien.core.errors import UsageError
 
@@ -24,9 +25,8 @@ class Variable:
     transform: str = ""
 
     def __str__(self) -> str:
-        return (
-            self.column if self.transform in ("", "factor") else f"{self.transform}({self.column})"
-        )
+        plain = self.transform in ("", "factor")
+        return self.column if plain else f"{self.transform}({self.column})"
 
 
 Term = tuple[Variable, ...]
@@ -73,9 +73,7 @@ def parse_formula(text: str) -> Formula:
     from formulaic.errors import FormulaicError
 
     if len(text) > MAX_LENGTH or len(re.findall(r"[*^]", text)) > MAX_OPERATORS:
-        raise UsageError(
-            f"a formula may have {MAX_LENGTH} characters and {MAX_OPERATORS} of * or ^"
-        )
+        raise UsageError(f"a formula may have {MAX_LENGTH} characters and {MAX_OPERATORS} * or ^")
     left, _, right = text.rpartition("~")
     random = [found for match in _RANDOM.finditer(right) for found in _groupings(*match.groups())]
     fixed = _RANDOM.sub("", right).strip().removeprefix("+") or "1"
@@ -109,7 +107,4 @@ def _groupings(effect: str, group: str) -> list[Grouping]:
             "for a response that differs between subjects, add (1|subject:condition)"
         )
     nested = [[name.strip().strip("`") for name in part.split(":")] for part in group.split("/")]
-    return [
-        tuple(name for part in nested[:depth] for name in part)
-        for depth in range(1, len(nested) + 1)
-    ]
+    return list(accumulate(map(tuple, nested)))

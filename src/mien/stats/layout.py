@@ -8,6 +8,7 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,6 @@ ALWAYS_FACTORS = ("group", "condition")
 class Predictor:
     """A variable's values: codes into `levels`, or numbers if there are no levels."""
 
-    variable: Variable
     values: np.ndarray
     levels: tuple[str, ...] = ()
 
@@ -46,23 +46,20 @@ class Layout:
 
     terms: tuple[Term, ...]
     predictors: dict[Variable, Predictor]
+    rows: int
 
+    @cached_property
     def matrix(self) -> Array:
-        """The model matrix; with no predictors, a single row."""
-        return self._columns({v: p.observed() for v, p in self.predictors.items()})
+        """The model matrix."""
+        return self._columns({v: p.observed() for v, p in self.predictors.items()}, self.rows)
 
     def names(self) -> list[str]:
         """The columns' names, as R gives them."""
         names = ["(Intercept)"]
         for term in self.terms:
-            parts = [
-                [
-                    f"{v}{level}"
-                    for level in self.predictors[v].levels[self._first(v, term) :] or [""]
-                ]
-                for v in term
-            ]
-            names += [":".join(reversed(cell)) for cell in itertools.product(*reversed(parts))]
+            levels = {v: self.predictors[v].levels[self._first(v, term) :] or [""] for v in term}
+            parts = [[f"{v}{level}" for level in levels[v]] for v in reversed(term)]
+            names += [":".join(reversed(cell)) for cell in itertools.product(*parts)]
         return names
 
     def means(self, factors: Sequence[Variable]) -> Array:
@@ -74,13 +71,9 @@ class Layout:
         """The type III contrasts of a term: its differences, averaged over the other factors."""
         chosen = {}
         for variable in term:
-            count = len(self.predictors[variable].levels)
-            if not count:
-                chosen[variable] = np.array([[0.0, 1.0]])
-            elif self._first(variable, term):
-                chosen[variable] = np.eye(count)[1:] - np.eye(count)[0]
-            else:
-                chosen[variable] = np.eye(count)
+            rows = np.eye(len(self.predictors[variable].levels))
+            rows = rows[1:] - rows[:1] if self._first(variable, term) else rows
+            chosen[variable] = rows if len(rows) else np.array([[0.0, 1.0]])
         return self._crossed(chosen, at_mean=at_mean)
 
     def _first(self, variable: Variable, term: Term) -> int:
@@ -92,22 +85,19 @@ class Layout:
         weights = {v: p.average(at_mean=at_mean) for v, p in self.predictors.items()}
         grid = np.array(list(itertools.product(*(range(len(rows)) for rows in chosen.values()))))
         weights |= {v: rows[grid[:, i]] for i, (v, rows) in enumerate(chosen.items())}
-        return self._columns(weights)
+        return self._columns(weights, len(grid))
 
-    def _columns(self, weights: Mapping[Variable, Array]) -> Array:
-        rows = max(map(len, weights.values()), default=1)
-        totals = {
-            v: w.sum(1, keepdims=True) if self.predictors[v].levels else w[:, :1]
-            for v, w in weights.items()
-        }
+    def _columns(self, weights: Mapping[Variable, Array], rows: int) -> Array:
         parts = []
         for term in ((), *self.terms):
             part = np.ones((rows, 1))
-            for variable in (v for v in weights if v not in term):
-                part = part * totals[variable]
-            for variable in term:
-                first = self._first(variable, term) if self.predictors[variable].levels else 1
-                part = (weights[variable][:, first:, None] * part[:, None]).reshape(rows, -1)
+            for variable in (*term, *(v for v in weights if v not in term)):
+                own, is_number = weights[variable], not self.predictors[variable].levels
+                if variable in term:
+                    own = own[:, int(is_number) or self._first(variable, term) :]
+                else:
+                    own = own[:, :1] if is_number else own.sum(1, keepdims=True)
+                part = (own[:, :, None] * part[:, None]).reshape(rows, -1)
             parts.append(part)
         return np.hstack(parts)
 
@@ -123,11 +113,10 @@ def is_factor(variable: Variable, values: pd.Series) -> bool:
 def predictor(variable: Variable, values: pd.Series, reference: object = None) -> Predictor:
     """A column without missing values as a predictor; naming a `reference` makes it a factor."""
     if reference is None and not is_factor(variable, values):
-        return Predictor(variable, numbers(variable, values))
+        return Predictor(numbers(variable, values))
     codes, found = pd.factorize(values)
-    labels = [level_name(level) for level in found]
     order = ordered_levels(values, reference)
-    return Predictor(variable, np.array([order.index(label) for label in labels])[codes], order)
+    return Predictor(np.array([order.index(level_name(level)) for level in found])[codes], order)
 
 
 def ordered_levels(values: pd.Series, reference: object = None) -> tuple[str, ...]:

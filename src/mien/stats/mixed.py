@@ -1,7 +1,7 @@
 """Linear mixed models with the subject as random effect, tested as R's lmerTest tests them."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from mien.core.errors import UsageError
+from mien.stats.columns import column_list
 from mien.stats.formula import Formula, Grouping, Variable, parse_formula, term_name
 from mien.stats.layout import Layout, combined_codes, numbers, predictor, varies_within
 from mien.stats.reml import Array, Codes, Solution, UntestableError, fit_reml
@@ -45,12 +46,11 @@ class MixedFit:
             contrasts = self.layout.hypothesis(term, at_mean=self.centre)
             if len(self.formula.terms) == 1:
                 # Satterthwaite's df depend a little on the rows chosen. These are lmerTest's.
-                triangle = np.linalg.qr(self.layout.matrix(), mode="r")
+                triangle = np.linalg.qr(self.layout.matrix, mode="r")
                 contrasts = (triangle / np.diag(triangle)[:, None])[1:]
             f, df = self.solution.f_test(contrasts)
-            tests.append(
-                (term_name(term), f, len(contrasts), df, special.fdtrc(len(contrasts), df, f))
-            )
+            rank = len(contrasts)
+            tests.append((term_name(term), f, rank, df, special.fdtrc(rank, df, f)))
         return pd.DataFrame(tests, columns=["term", "F", "df1", "df2", "p"])
 
     @property
@@ -90,7 +90,8 @@ class MixedFit:
         """
         estimates = self.estimate(self.layout.means([self._factor(name) for name in factors]))
         del estimates["t"], estimates["p"]
-        return pd.DataFrame({**self._cells(factors), **estimates})
+        cells = pd.DataFrame(itertools.product(*map(self.levels, factors)), columns=factors)
+        return cells.assign(**estimates)
 
     def contrasts(self, factor: str, *, by: str | None = None) -> pd.DataFrame:
         """Each pair of levels as `first` less `second`, within each level of `by`.
@@ -105,18 +106,14 @@ class MixedFit:
         first, second = np.triu_indices(len(levels), 1)
         found = self.estimate((means[:, first] - means[:, second]).reshape(-1, means.shape[2]))
         unit = found["se"] / np.sqrt(self.solution.variances.sum())
-        return pd.DataFrame(
-            {
-                **{name: np.repeat(self.levels(name), len(first)) for name in outer},
-                "first": np.tile(levels[first], len(means)),
-                "second": np.tile(levels[second], len(means)),
-                **found,
-                "p_holm": np.concatenate([holm(p) for p in np.split(found["p"], len(means))]),
-                "d": found["t"] * unit,
-                "d_lower": _noncentrality(found["t"], found["df"], 0.975) * unit,
-                "d_upper": _noncentrality(found["t"], found["df"], 0.025) * unit,
-            }
-        )
+        table = {name: np.repeat(self.levels(name), len(first)) for name in outer}
+        table["first"], table["second"] = np.tile(levels[[first, second]], len(means))
+        table |= found
+        table["p_holm"] = np.concatenate([holm(p) for p in np.split(found["p"], len(means))])
+        table["d"] = found["t"] * unit
+        for edge, probability in (("d_lower", 0.975), ("d_upper", 0.025)):
+            table[edge] = _noncentrality(found["t"], found["df"], probability) * unit
+        return pd.DataFrame(table)
 
     def __repr__(self) -> str:
         size = f"{self.n} rows of {self.subjects.max() + 1} subjects"
@@ -128,25 +125,11 @@ class MixedFit:
             raise UsageError(f'"{name}" is not a factor of the model; it has {list(factors)}')
         return factors[name]
 
-    def _cells(self, factors: Sequence[str]) -> dict[str, tuple[str, ...]]:
-        cells = itertools.product(*map(self.levels, factors))
-        return dict(zip(factors, zip(*cells, strict=True), strict=True))
-
     def estimate(self, contrasts: Array) -> dict[str, Array]:
         """Estimate, se, df, t, p, lower and upper for each row of weights on the coefficients."""
-        estimate = contrasts @ self.solution.beta
         se = np.sqrt(((contrasts @ self.solution.covariance) * contrasts).sum(1))
         df = self.solution.degrees_of_freedom(contrasts)
-        t, margin = estimate / se, special.stdtrit(df, 0.975) * se
-        return {
-            "estimate": estimate,
-            "se": se,
-            "df": df,
-            "t": t,
-            "p": 2 * special.stdtr(df, -np.abs(t)),
-            "lower": estimate - margin,
-            "upper": estimate + margin,
-        }
+        return t_table(contrasts @ self.solution.beta, se, df)
 
 
 def mixed_model(
@@ -177,19 +160,33 @@ def mixed_model(
     if model.random and subject not in data:
         subject = model.random[0][0]
     reference = reference or {}
-    columns, rows = _complete_rows(data, model, [subject], list(reference))
+    names = [v.column for v in (model.response, *model.variables)]
+    names += [subject, *itertools.chain(*model.random or ())]
+    column_list(data, list(dict.fromkeys([*names, *reference])))
+    columns = {name: data[name] for name in names}
+    complete = ~np.any([pd.isna(column.array) for column in columns.values()], axis=0)
+    if not complete.any():
+        raise UntestableError("no row has all of the model's values")
+    if not complete.all():
+        columns = {name: column[complete] for name, column in columns.items()}
     subjects = combined_codes([columns[subject].to_numpy()])
-    layout = Layout(
-        model.terms,
-        {v: predictor(v, columns[v.column], reference.get(v.column)) for v in model.variables},
-    )
+    found = {v: predictor(v, columns[v.column], reference.get(v.column)) for v in model.variables}
+    layout = Layout(model.terms, found, len(subjects))
     x = _checked_matrix(layout, subjects)
     wanted = model.random or _default_groupings(layout, subject, subjects)
     groupings = _estimable({g: combined_codes([columns[c].to_numpy() for c in g]) for g in wanted})
     y = numbers(model.response, columns[model.response.column])
     solution = fit_reml(x, y, list(groupings.values()))
     used = replace(model, random=tuple(groupings))
-    return MixedFit(used, layout, solution, y, subjects, rows, centre)
+    return MixedFit(used, layout, solution, y, subjects, data.index[complete], centre)
+
+
+def t_table(estimate: Array, se: Array, df: Array, null: float = 0.0) -> dict[str, Array]:
+    """Add t, two-sided p and a 95% interval; NaN where nothing varies but rounding error."""
+    t = (estimate - null) / np.where(se > 1e-12 * np.abs(estimate), se, np.nan)
+    p, margin = 2 * special.stdtr(df, -np.abs(t)), special.stdtrit(df, 0.975) * se
+    interval = {"lower": estimate - margin, "upper": estimate + margin}
+    return {"estimate": estimate, "se": se, "df": df, "t": t, "p": p, **interval}
 
 
 def holm(p: Array) -> Array:
@@ -212,22 +209,6 @@ def _noncentrality(t: Array, df: Array, probability: float) -> Array:
     return np.where((np.abs(t) < 100) & (np.abs(exact) < 1e4), exact, t * chi)
 
 
-def _complete_rows(
-    data: pd.DataFrame, model: Formula, also: list[str], referenced: list[str]
-) -> tuple[dict[str, pd.Series], pd.Index]:
-    variables = [variable for variable in (model.response, *model.variables) if variable]
-    names = [*(v.column for v in variables), *also, *itertools.chain(*model.random or ())]
-    if absent := [name for name in dict.fromkeys([*names, *referenced]) if name not in data]:
-        raise UsageError(f"the table has no column {absent}; it has {list(data.columns)}")
-    columns = {name: data[name] for name in names}
-    complete = ~np.any([pd.isna(column.array) for column in columns.values()], axis=0)
-    if not complete.any():
-        raise UntestableError("no row has all of the model's values")
-    if not complete.all():
-        columns = {name: column[complete] for name, column in columns.items()}
-    return columns, data.index[complete]
-
-
 def _checked_matrix(layout: Layout, subjects: Codes) -> Array:
     if subjects.max() < 1:
         raise UntestableError("there is only one subject")
@@ -236,38 +217,28 @@ def _checked_matrix(layout: Layout, subjects: Codes) -> Array:
             raise UntestableError(f"{variable} has only one value")
         for code, level in enumerate(found.levels):
             if np.ptp(subjects[found.values == code]) == 0:
-                raise UntestableError(
-                    f'{variable} "{level}" has only one subject, so its effect cannot be told '
-                    "from that one subject's"
-                )
+                why = "so its effect cannot be told from that one subject's"
+                raise UntestableError(f'{variable} "{level}" has only one subject, {why}')
     sizes = [[len(layout.predictors[v].levels) or 1 for v in term] for term in layout.terms]
     if sum(np.prod(size, dtype=float) for size in sizes) > MAX_COLUMNS:
         raise UntestableError(f"its terms have over {MAX_COLUMNS} cells")
-    x = layout.matrix() * np.ones((len(subjects), 1))
+    x = layout.matrix
     if len(x) <= x.shape[1]:
         raise UntestableError(f"{len(x)} rows are too few for {x.shape[1]} coefficients")
-    if not _full_rank(x):
-        raise UntestableError(_confounding(layout))
+    unexplained = np.abs(np.diag(np.linalg.qr(x, mode="r")))
+    if (fixed := unexplained <= 1e-9 * np.linalg.norm(x, axis=0)).any():
+        raise UntestableError(_confounding(layout, int(fixed.argmax())))
     return x
 
 
-def _full_rank(x: Array) -> bool:
-    unexplained = np.abs(np.diag(np.linalg.qr(x, mode="r")))
-    return bool((unexplained > 1e-9 * np.linalg.norm(x, axis=0)).all())
-
-
-def _confounding(layout: Layout) -> str:
-    """Name the first term that the earlier ones already fix."""
+def _confounding(layout: Layout, column: int) -> str:
+    """Name the term of a column that the earlier ones already fix."""
     terms = layout.terms
-    count = next(
-        count
-        for count in range(1, len(terms) + 1)
-        if not _full_rank(replace(layout, terms=terms[:count]).matrix())
-    )
-    term = terms[count - 1]
+    widths = [len(replace(layout, terms=terms[:count]).names()) for count in range(len(terms))]
+    *before, term = terms[: np.searchsorted(widths, column, "right")]
     if len(term) > 1:
         return f"some combinations of {' and '.join(map(str, term))} have no data"
-    earlier = " and ".join(term_name(other) for other in terms[: count - 1]) or "the intercept"
+    earlier = " and ".join(map(term_name, before)) or "the intercept"
     return f"{term_name(term)} is confounded with {earlier}, so their effects cannot be told apart"
 
 

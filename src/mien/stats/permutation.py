@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import orth
 
+from mien.stats.columns import group_means
 from mien.stats.formula import Variable
 from mien.stats.layout import combined_codes, varies_within
 from mien.stats.mixed import MixedFit
-from mien.stats.reml import Array, Codes
+from mien.stats.reml import Array
 
 SHUFFLES = 9999
 _VALUES_AT_ONCE = 2_000_000
@@ -33,25 +34,21 @@ def permutation_test(
     found, subjects = fit.layout.predictors[variable], fit.subjects
     within = varies_within(found.values, subjects)
     units = combined_codes([subjects, found.values])
-    others = reduced.layout.matrix() * np.ones((fit.n, 1))
-    values = _means(fit.response[:, None] - others @ reduced.solution.beta[:, None], units)
-    tested = _means(replace(fit.layout, terms=((variable,),)).matrix()[:, 1:], units)
+    others = reduced.layout.matrix
+    values = group_means(fit.response[:, None] - others @ reduced.solution.beta[:, None], units)
+    tested = group_means(replace(fit.layout, terms=((variable,),)).matrix[:, 1:], units)
     owner = np.zeros(len(values), np.intp)
     if within:
         owner[units] = subjects
-        values, tested = (part - _means(part, owner)[owner] for part in (values, tested))
+        values, tested = (part - group_means(part, owner)[owner] for part in (values, tested))
         nuisance = np.zeros((len(values), 0))
     else:
         between = [not varies_within(column, subjects) for column in others.T]
-        nuisance = orth(_means(others[:, between], units))
+        nuisance = orth(group_means(others[:, between], units))
         values, tested = (part - nuisance @ (nuisance.T @ part) for part in (values, tested))
     order = np.argsort(owner, kind="stable")
-    owner, values, tested, nuisance = (
-        owner[order],
-        values[order, 0],
-        orth(tested[order]),
-        nuisance[order],
-    )
+    owner, nuisance = owner[order], nuisance[order]
+    values, tested = values[order, 0], orth(tested[order])
 
     def share_explained(rows: Array) -> Array:
         left = (rows**2).sum(-1) - ((rows @ nuisance) ** 2).sum(-1)
@@ -59,20 +56,7 @@ def permutation_test(
 
     random = np.random.default_rng(seed)
     batches = np.array_split(np.arange(shuffles), 1 + shuffles * len(values) // _VALUES_AT_ONCE)
-    shuffled = np.concatenate(
-        [
-            share_explained(values[np.argsort(owner + random.random((len(batch), len(owner))))])
-            for batch in batches
-        ]
-    )
-
-    def p_of(statistic: float) -> float:
-        return float((1 + (shuffled >= statistic * (1 - 1e-9)).sum()) / (1 + shuffles))
-
-    return Permutation(p_of(float(share_explained(values))), p_of(shuffled.max()))
-
-
-def _means(values: Array, groups: Codes) -> Array:
-    sums = np.zeros((groups.max() + 1, values.shape[1]))
-    np.add.at(sums, groups, values)
-    return sums / np.bincount(groups)[:, None]
+    orders = (np.argsort(owner + random.random((len(batch), len(owner)))) for batch in batches)
+    shuffled = np.concatenate([share_explained(values[order]) for order in orders])
+    reached = shuffled[:, None] >= np.array([share_explained(values), shuffled.max()]) * (1 - 1e-9)
+    return Permutation(*((1 + reached.sum(0)) / (1 + shuffles)).tolist())

@@ -8,16 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn import metrics
 from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mien.core.errors import InputError, UsageError
-from mien.stats.observations import Names, column_list, number_columns, subjects_of
+from mien.stats.columns import Names, codes_of, column_list, number_columns, subjects_of
 
+OTHER = "(other)"
+
+Classes = Sequence[Hashable] | None
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
@@ -33,12 +38,10 @@ def assign_folds(
     >>> bool(fold[0] == fold[1]), len(set(fold))
     (True, 3)
     """
-    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-
     if folds < 2:
         raise UsageError(f"folds must be 2 or more, not {folds}")
-    groups = _codes(subjects, "subject")
-    classes = np.zeros_like(groups) if labels is None else _codes(labels, "label")
+    groups = codes_of(subjects, "subject")
+    classes = np.zeros_like(groups) if labels is None else codes_of(labels, "label")
     if len(classes) != len(groups):
         raise UsageError(f"{len(groups)} subjects were given for {len(classes)} labels")
     count = len(set(groups))
@@ -49,16 +52,13 @@ def assign_folds(
     if np.bincount(classes).max() < folds:
         classes = np.zeros_like(groups)
     alone = count == len(groups)
-    splitter = (StratifiedKFold if alone else StratifiedGroupKFold)(
-        folds, shuffle=True, random_state=seed
-    )
-    fold = np.empty_like(groups)
+    kind = StratifiedKFold if alone else StratifiedGroupKFold
+    splitter, fold = kind(folds, shuffle=True, random_state=seed), np.empty_like(groups)
+    splits = splitter.split(groups, classes, None if alone else groups)
     with warnings.catch_warnings():
         # A rare class cannot be in every fold, and need not be.
         warnings.filterwarnings("ignore", "The least populated class")
-        for number, (_, test) in enumerate(
-            splitter.split(groups, classes, None if alone else groups)
-        ):
+        for number, (_, test) in enumerate(splits):
             fold[test] = number
     return np.unique(fold, return_inverse=True)[1]
 
@@ -71,17 +71,6 @@ def subject_folds(
     return [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in np.unique(fold)]
 
 
-def _codes(values: ArrayLike, what: str) -> NDArray[np.intp]:
-    codes = pd.factorize(np.asarray(values, dtype=object))[0]
-    if (codes < 0).any():
-        raise InputError(f"{(codes < 0).sum()} of {len(codes)} rows have no {what}")
-    return codes
-
-
-OTHER = "(other)"
-Classes = Sequence[Hashable] | None
-
-
 def confusion(truth: ArrayLike, predicted: ArrayLike, classes: Classes = None) -> pd.DataFrame:
     """Counts with a row for each true class and a column for each predicted one.
 
@@ -91,76 +80,42 @@ def confusion(truth: ArrayLike, predicted: ArrayLike, classes: Classes = None) -
     >>> confusion(["a", "a", "b"], ["a", None, "a"]).to_numpy().tolist()
     [[1, 0, 1], [1, 0, 0]]
     """
-    names, counts = _count(truth, predicted, classes)
-    table = pd.DataFrame(counts, index=names, columns=[*names, OTHER])
+    names, *pair = _numbered(truth, predicted, classes)
+    counts = metrics.confusion_matrix(*pair, labels=range(len(names) + 1))[:-1]
+    table = pd.DataFrame(counts, names, [*names, OTHER])
     table = table.rename_axis(index="truth", columns="predicted")
     return table if counts[:, -1].any() else table.iloc[:, :-1]
 
 
 def accuracy(truth: ArrayLike, predicted: ArrayLike) -> float:
     """The share of right predictions; NaN for none at all."""
-    counts = _count(truth, predicted, None)[1]
-    return float(_share(np.trace(counts), counts.sum()))
+    names, *pair = _numbered(truth, predicted, None)
+    return metrics.accuracy_score(*pair) if names else np.nan
 
 
 def class_scores(truth: ArrayLike, predicted: ArrayLike, classes: Classes = None) -> pd.DataFrame:
     """`precision`, `recall`, `f1` and `support` of each class; NaN where one is undefined."""
-    names, counts = _count(truth, predicted, classes)
-    hits, support, called = np.diag(counts), counts.sum(1), counts.sum(0)[:-1]
-    scores = {"precision": _share(hits, called), "recall": _share(hits, support)}
-    return pd.DataFrame(
-        {**scores, "f1": _f1(counts), "support": support}, index=pd.Index(names, name="class")
-    )
-
-
-def f1(truth: ArrayLike, predicted: ArrayLike) -> float:
-    """F1 of the true (or 1) class of yes-no data; NaN if it neither occurs nor is predicted.
-
-    >>> f1([1, 1, 0, 0], [True, False, True, False])
-    0.5
-    """
-    return float(_f1(_count(truth, predicted, [False, True])[1])[1])
+    names, *pair = _numbered(truth, predicted, classes)
+    table = pd.DataFrame(np.nan, pd.Index(names, name="class"), ["precision", "recall", "f1"])
+    if len(pair[0]):
+        options = {"labels": range(len(names)), "zero_division": np.nan}
+        table[:] = np.transpose(metrics.precision_recall_fscore_support(*pair, **options)[:3])
+    return table.assign(support=np.bincount(pair[0], minlength=len(names)))
 
 
 def macro_f1(truth: ArrayLike, predicted: ArrayLike, classes: Classes = None) -> float:
     """The mean F1 over those of the classes that occur or are predicted."""
-    scores = _f1(_count(truth, predicted, classes)[1])
-    return float(_share(np.nansum(scores), np.isfinite(scores).sum()))
+    return float(class_scores(truth, predicted, classes)["f1"].mean())
 
 
-def balanced_accuracy(truth: ArrayLike, predicted: ArrayLike) -> float:
-    """The mean recall of the true classes, which guessing the commonest class does not raise."""
-    counts = _count(truth, predicted, None)[1]
-    return float(_share(_share(np.diag(counts), counts.sum(1)).sum(), len(counts)))
-
-
-def _count(
-    truth: ArrayLike, predicted: ArrayLike, classes: Classes
-) -> tuple[list[Hashable], NDArray[np.intp]]:
-    """The classes, and (class, class + other) counts."""
+def _numbered(truth: ArrayLike, predicted: ArrayLike, classes: Classes) -> tuple[Any, ...]:
+    """The classes, and both sides as places among them; any other prediction is one further."""
     actual, called = (np.asarray(side, dtype=object).tolist() for side in (truth, predicted))
-    if len(actual) != len(called):
-        raise UsageError(f"{len(called)} predictions were given for {len(actual)} labels")
-    if pd.isna(actual).any():
-        raise InputError("some true labels are missing")
-    names = sorted(set(actual)) if classes is None else list(classes)
-    place, size = {name: i for i, name in enumerate(names)}, len(names)
+    names = sorted(set(filter(pd.notna, actual))) if classes is None else list(classes)
+    place = {name: i for i, name in enumerate(names)}
     if unknown := set(actual) - place.keys():
         raise InputError(f"labels {sorted(map(str, unknown))} are not among the classes {names}")
-    cells = [
-        place[a] * (size + 1) + place.get(c, size) for a, c in zip(actual, called, strict=True)
-    ]
-    counts = np.bincount(np.array(cells, dtype=np.intp), minlength=size * (size + 1))
-    return names, counts.reshape(size, size + 1)
-
-
-def _f1(counts: NDArray[np.intp]) -> NDArray[np.float64]:
-    return _share(2 * np.diag(counts), counts.sum(1) + counts.sum(0)[:-1])
-
-
-def _share(part: ArrayLike, whole: ArrayLike) -> NDArray[np.float64]:
-    with np.errstate(invalid="ignore"):
-        return np.divide(part, whole)
+    return names, *(np.intp([place.get(v, len(names)) for v in side]) for side in (actual, called))
 
 
 @dataclass(frozen=True)
@@ -191,18 +146,15 @@ def predict(
         raise UsageError(f'"{target}" is both the target and a feature')
     x = number_columns(table, features).to_numpy()
     kept = table[target].notna().to_numpy() & np.isfinite(x).any(axis=1)
-    x, y, subjects = (
-        x if kept.all() else x[kept],
-        table[target][kept],
-        subjects_of(table, subject)[kept],
-    )
+    x, y = x if kept.all() else x[kept], table[target][kept]
+    subjects = subjects_of(table, subject)[kept]
     if y.nunique() < 2:
         raise InputError(f'"{target}" has fewer than two values in the rows that have features')
     if model is None:
         is_text = not pd.api.types.is_numeric_dtype(y)
-        model = _default_model(
-            classes=is_text or (y.nunique() == 2 and not (y.astype(float) % 1).any())
-        )
+        named = is_text or (y.nunique() == 2 and not (y.astype(float) % 1).any())
+        last = LogisticRegression(class_weight="balanced", max_iter=1000) if named else Ridge()
+        model = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), last)
     classes = is_classifier(model)
     truth = y.to_numpy() if classes else y.to_numpy(dtype=float)
     if classes:
@@ -220,23 +172,14 @@ def predict(
             predicted[name][test] = clone(learner).fit(seen, truth[~test]).predict(unseen)
     counts = {"subjects": len(np.unique(subjects)), "rows": len(truth)}
     scores = {name: counts | _scores(truth, values, classes) for name, values in predicted.items()}
-    return Prediction(
-        pd.DataFrame.from_dict(scores, orient="index"),
-        pd.DataFrame({"fold": fold, "truth": truth, "predicted": predicted["model"]}, y.index),
-        clone(model).fit(x, truth),
-    )
-
-
-def _default_model(*, classes: bool) -> Any:
-    last = LogisticRegression(class_weight="balanced", max_iter=1000) if classes else Ridge()
-    return make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), last)
+    unseen = pd.DataFrame({"fold": fold, "truth": truth, "predicted": predicted["model"]}, y.index)
+    return Prediction(pd.DataFrame.from_dict(scores, "index"), unseen, clone(model).fit(x, truth))
 
 
 def _scores(truth: np.ndarray, predicted: np.ndarray, classes: bool) -> dict[str, float]:
     if classes:
-        return {
-            score.__name__: score(truth, predicted)
-            for score in (accuracy, balanced_accuracy, macro_f1)
-        }
+        means = class_scores(truth, predicted).mean()
+        right = accuracy(truth, predicted)
+        return {"accuracy": right, "balanced_accuracy": means["recall"], "macro_f1": means["f1"]}
     error = predicted - truth
     return {"r2": 1 - np.mean(error**2) / truth.var(), "mean_absolute_error": np.abs(error).mean()}

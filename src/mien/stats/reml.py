@@ -73,13 +73,14 @@ def fit_reml(x: Array, y: Array, groupings: Sequence[Codes]) -> Solution:
     free = point.ratios > 0
     slopes = residual_variance * back @ point.phi @ point.spread[free] @ point.phi @ back.T
     predicted = (point.u * (point.ratios @ blocks.member)).ravel()[blocks.slots].sum(0)
+    hessian = _bordered(point.curvature[free][:, free], point.explained[free], blocks.df)
     return Solution(
         beta=back @ (start + scale * point.beta),
         covariance=covariance,
         variances=residual_variance * np.r_[point.ratios, 1],
         residuals=rest - scale * (basis @ point.beta + predicted),
         covariance_slopes=np.concatenate([slopes, covariance[None]]),
-        parameter_covariance=2 * _positive_inverse(point.full_hessian(free)),
+        parameter_covariance=2 * _positive_inverse(hessian),
     )
 
 
@@ -106,10 +107,8 @@ class _Blocks:
         pairs = (self.slots[:, None] * size + place[None]).ravel()
         zz = np.bincount(pairs, minlength=blocks * size * size)
         self.zz = zz.reshape(blocks, size, size).astype(float)
-        za = np.zeros((blocks * size, width))
-        for slots in self.slots:
-            np.add.at(za, slots, columns)
-        self.za = za.reshape(blocks, size, width)
+        self.za = np.zeros((blocks, size, width))
+        np.add.at(self.za, (block, place), columns)
 
 
 def _linked_rows(groupings: Sequence[Codes], rows: int) -> Codes:
@@ -147,31 +146,23 @@ class _Point:
         self.phi = np.linalg.inv(cross[:-1, :-1])
         self.beta = self.phi @ cross[:-1, -1]
         self.sum_of_squares = max(cross[-1, -1] - cross[:-1, -1] @ self.beta, 1e-300)
-        self.deviance = (
-            np.linalg.slogdet(inner)[1].sum()
-            + np.linalg.slogdet(cross[:-1, :-1])[1]
-            + self.df * np.log(self.sum_of_squares)
-        )
+        logs = np.linalg.slogdet(inner)[1].sum() + np.linalg.slogdet(cross[:-1, :-1])[1]
+        self.deviance = logs + self.df * np.log(self.sum_of_squares)
         zha, zhz = za - zz @ shrunk, zz - zz @ shrink @ zz  # Z' H^-1 [X y] and Z' H^-1 Z
         self.u = zha[..., -1] - zha[..., :-1] @ self.beta  # Z' P y
         self._derive(member, zha[..., :-1], zhz)
 
     def _derive(self, member: Array, zhx: Array, zhz: Array) -> None:
         """Traces and quadratic forms of Z'PZ = Z'H^-1 Z - zhx phi zhx', which is never formed."""
-
-        def by_grouping(levels: Array) -> Array:
-            return member @ levels @ member.T
-
         per_level = zhx.transpose(1, 2, 0) @ zhx.transpose(1, 0, 2)
         self.spread = np.tensordot(member, per_level, 1)  # (grouping, p, p)
         weighted = self.phi @ self.spread
         fixed_part = zhx @ self.phi @ zhx.transpose(0, 2, 1)
         self.traces = member @ np.einsum("bii->i", zhz - fixed_part)
-        self.information = by_grouping((zhz * (zhz - 2 * fixed_part)).sum(0)) + np.einsum(
-            "kij,lji->kl", weighted, weighted
-        )
+        self.information = member @ (zhz * (zhz - 2 * fixed_part)).sum(0) @ member.T
+        self.information += np.einsum("kij,lji->kl", weighted, weighted)
         pulled = member @ (self.u[..., None] * zhx).sum(0)
-        quadratic = by_grouping((self.u[..., None] * zhz * self.u[:, None]).sum(0))
+        quadratic = member @ (self.u[..., None] * zhz * self.u[:, None]).sum(0) @ member.T
         quadratic -= pulled @ self.phi @ pulled.T
         precision = self.df / self.sum_of_squares
         self.explained = precision * member @ (self.u**2).sum(0)
@@ -179,10 +170,10 @@ class _Point:
         self.gradient = self.traces - self.explained
         self.hessian = self.curvature - np.outer(self.explained, self.explained) / self.df
 
-    def full_hessian(self, free: NDArray[np.bool_]) -> Array:
-        """Of the unprofiled deviance, by the free ratios and the log of the residual variance."""
-        edge = self.explained[free][None]
-        return np.block([[self.curvature[free][:, free], edge.T], [edge, np.array([[self.df]])]])
+
+def _bordered(matrix: Array, edge: Array, corner: float) -> Array:
+    """Add the row and column of the log of the residual variance."""
+    return np.block([[matrix, edge[:, None]], [edge, corner]])
 
 
 def _minimise(blocks: _Blocks) -> _Point:
@@ -191,12 +182,10 @@ def _minimise(blocks: _Blocks) -> _Point:
     if not len(blocks.member):
         return origin
     # A variance can be estimated only if its pattern differs from the others' and the residual's.
-    edge = origin.traces[None]
-    information = np.block([[origin.information, edge.T], [edge, np.array([[blocks.df]])]])
+    information = _bordered(origin.information, origin.traces, blocks.df)
     if np.linalg.eigvalsh(information)[0] < 1e-9 * np.trace(information):
-        raise UntestableError(
-            "there are too few subjects or repeats to tell its terms from chance differences"
-        )
+        why = "there are too few subjects or repeats to tell its terms from chance differences"
+        raise UntestableError(why)
     inside = _descend(blocks, _Point(blocks, np.ones(len(blocks.member))))
     best = _descend(blocks, origin) if origin.deviance < inside.deviance - 1e-9 else inside
     if best.ratios.max() > MAX_RATIO / 2:
@@ -210,8 +199,6 @@ def _descend(blocks: _Blocks, point: _Point) -> _Point:
     for _ in range(_MAX_ITERATIONS):
         size = point.ratios + shift
         free = (point.ratios > 0) | (point.gradient < 0)
-        if not free.any():
-            return point
         gradient = point.gradient * size
         hessian = point.hessian * np.outer(size, size) + np.diag(gradient)
         step = _newton_step(gradient, hessian, free)

@@ -1,2 +1,2 @@
 from .pipeline import run_study as run_study
-from .request import AnalysisOptions as AnalysisOptions
+from .plan import AnalysisOptions as AnalysisOptions

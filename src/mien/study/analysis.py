@@ -11,10 +11,11 @@ from mien.stats.layout import combined_codes, varies_within
 from mien.stats.mixed import MixedFit, holm, mixed_model
 from mien.stats.reml import UntestableError
 from mien.study.clip_table import Sample
-from mien.study.measures import BESIDE, PRIMARY, Measure
-from mien.study.request import Request
+from mien.study.plan import BESIDE, PRIMARY, Plan, Response
 
 ALPHA = 0.05
+
+Labelled = tuple[dict[str, str], pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Analysis:
     factors: list[str]
     notes: list[str] = field(default_factory=list)
     untestable: str = ""
-    fits: dict[Measure, MixedFit] = field(default_factory=dict)
+    fits: dict[Response, MixedFit] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def varies_within_subjects(self, column: str) -> bool:
@@ -40,25 +41,21 @@ def fit_model(rows: pd.DataFrame, formula: Formula, response: Variable) -> Mixed
     return mixed_model(rows, replace(formula, response=response), centre=True)
 
 
-def analyse(sample: Sample, request: Request) -> Analysis:
+def analyse(sample: Sample, plan: Plan) -> Analysis:
     """Fit all that the design allows."""
-    rows, formula, notes = sample.observations(), request.formula, []
-    if not formula.terms:
-        return Analysis(rows, formula, [])
-    if rows.empty:
-        return Analysis(rows, formula, [], untestable="no clip is usable")
+    rows, formula, notes = sample.observations(), plan.formula, []
+    if rows.empty or not formula.terms:
+        return Analysis(rows, formula, [], untestable="no clip is usable" if formula.terms else "")
     for column in dict.fromkeys(variable.column for variable in formula.variables):
-        if rows[column].nunique() == 1:
-            notes.append(
-                f'All usable clips have {column} "{rows[column].iloc[0]}", so it is not tested.'
-            )
+        if len(seen := rows[column].dropna().unique()) == 1:
+            notes.append(f'All usable clips have {column} "{seen[0]}", so it is not tested.')
             formula = formula.without(column)
-    factors = [name for name in request.levels if name in {v.column for v in formula.variables}]
+    factors = [name for name in plan.levels if name in {v.column for v in formula.variables}]
     if not formula.terms:
         return Analysis(rows, formula, factors, notes, "nothing in the design varies")
     fits, failures = _fit_all(rows, formula, sample.measures)
     additive = replace(formula, terms=tuple(term for term in formula.terms if len(term) == 1))
-    if not fits and not request.as_written and additive != formula:
+    if not fits and not plan.as_written and additive != formula:
         why = next(iter(failures.values()))
         formula, (fits, failures) = additive, _fit_all(rows, additive, sample.measures)
         notes += [f"The model has no interaction, because {why}."] if fits else []
@@ -67,16 +64,13 @@ def analyse(sample: Sample, request: Request) -> Analysis:
     for why in dict.fromkeys(failures.values()):
         names = ", ".join(measure.name for measure in failures if failures[measure] == why)
         notes.append(f"{names} cannot be tested: {why}.")
-    tables = {
-        **_model_tables(fits, factors),
-        **_subset_tables(rows, formula, factors, list(fits)),
-        "asymmetry": _asymmetry(rows, factors, sample.measures),
-    }
+    tables = _model_tables(fits, factors) | _subset_tables(rows, formula, factors, list(fits))
+    tables["asymmetry"] = _asymmetry(rows, factors, sample.measures)
     tables = {name: table for name, table in tables.items() if len(table)}
     return Analysis(rows, formula, factors, notes, "", fits, tables)
 
 
-def featured(analysis: Analysis) -> list[Measure]:
+def featured(analysis: Analysis) -> list[Response]:
     """The outcomes to show in full: the primary one and its companion, or the clearest two."""
     leading = [measure for measure in analysis.fits if measure.family in (PRIMARY, BESIDE)]
     if leading or not analysis.fits:
@@ -87,8 +81,8 @@ def featured(analysis: Analysis) -> list[Measure]:
 
 
 def _fit_all(
-    rows: pd.DataFrame, formula: Formula, measures: Iterable[Measure]
-) -> tuple[dict[Measure, MixedFit], dict[Measure, str]]:
+    rows: pd.DataFrame, formula: Formula, measures: Iterable[Response]
+) -> tuple[dict[Response, MixedFit], dict[Response, str]]:
     fits, failures = {}, {}
     for measure in measures:
         try:
@@ -98,7 +92,7 @@ def _fit_all(
     return fits, failures
 
 
-def _stacked(parts: Iterable[tuple[dict[str, str], pd.DataFrame]]) -> pd.DataFrame:
+def _stacked(parts: Iterable[Labelled]) -> pd.DataFrame:
     """Tables one under another, each behind its own labels."""
     return pd.DataFrame([labels | row for labels, part in parts for row in part.to_dict("records")])
 
@@ -114,7 +108,7 @@ def _tests(fit: MixedFit) -> pd.DataFrame:
     return fit.anova.assign(n=fit.n, subjects=fit.subjects.max() + 1, model=str(fit.formula))
 
 
-def _model_tables(fits: dict[Measure, MixedFit], factors: list[str]) -> dict[str, pd.DataFrame]:
+def _model_tables(fits: dict[Response, MixedFit], factors: list[str]) -> dict[str, pd.DataFrame]:
     tests = _stacked(({"outcome": m.name, "family": m.family}, _tests(f)) for m, f in fits.items())
     variances = [(m.name, *item) for m, fit in fits.items() for item in fit.variances.items()]
     return {
@@ -135,9 +129,7 @@ def _factor_terms(fit: MixedFit, factors: list[str]) -> list[tuple[str, ...]]:
     return [term for term in dict.fromkeys(terms) if set(term) <= set(factors)]
 
 
-def _contrasts(
-    measure: Measure, fit: MixedFit, factors: list[str]
-) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
+def _contrasts(measure: Response, fit: MixedFit, factors: list[str]) -> Iterator[Labelled]:
     for term in _factor_terms(fit, factors):
         for factor in term if len(term) <= 2 else ():
             by = next((other for other in term if other != factor), None)
@@ -148,7 +140,7 @@ def _contrasts(
 
 
 def _subset_tables(
-    rows: pd.DataFrame, formula: Formula, factors: list[str], measures: list[Measure]
+    rows: pd.DataFrame, formula: Formula, factors: list[str], measures: list[Response]
 ) -> dict[str, pd.DataFrame]:
     """Each of the first two factors alone, and in a model for each level of the other."""
     fitted = []
@@ -157,25 +149,22 @@ def _subset_tables(
         within = formula.without(other)
         for subset, part in [("all", rows), *levels]:
             for measure, fit in _fit_all(part, within, measures)[0].items():
-                fitted.append(
-                    ({"outcome": measure.name, "family": measure.family, "subset": subset}, fit)
-                )
+                labels = {"outcome": measure.name, "family": measure.family, "subset": subset}
+                fitted.append((labels, fit))
     tests = _stacked((labels, _tests(fit)) for labels, fit in fitted)
-    return {
-        "subset_tests": _adjusted(tests, "family", "subset", "term"),
-        "subset_coefficients": _stacked((labels, fit.coefficients) for labels, fit in fitted),
-    }
+    tests = _adjusted(tests, "family", "subset", "term")
+    coefficients = _stacked((labels, fit.coefficients) for labels, fit in fitted)
+    return {"subset_tests": tests, "subset_coefficients": coefficients}
 
 
-def _asymmetry(rows: pd.DataFrame, factors: list[str], measures: list[Measure]) -> pd.DataFrame:
+def _asymmetry(rows: pd.DataFrame, factors: list[str], measures: list[Response]) -> pd.DataFrame:
     """For each paired region, overall and in each cell: left less right, and left on right."""
     names = [measure.name for measure in measures if not measure.variable.transform]
     pairs = [(n, n.replace("left", "right")) for n in names if "left" in n]
     crossed = factors[:2]
-    cells = [("all", rows)] + [
-        (", ".join(f"{name}={level}" for name, level in zip(crossed, key, strict=True)), part)
-        for key, part in (rows.groupby(crossed, observed=True) if crossed else ())
-    ]
+    cells = [("all", rows)]
+    for key, part in rows.groupby(crossed, observed=True) if crossed else ():
+        cells.append((", ".join(map("{}={}".format, crossed, key)), part))
     found = []
     for left, right in (pair for pair in pairs if pair[1] in names):
         for subset, part in cells:

@@ -11,13 +11,12 @@ from mien.core.errors import InputError
 from mien.stats.formula import Formula, Variable
 from mien.stats.mixed import MixedFit
 from mien.stats.permutation import permutation_test
-from mien.stats.reml import UntestableError
 from mien.study.analysis import ALPHA, Analysis, featured, fit_model
 from mien.study.clip_table import Sample
 from mien.study.clips import OTHER_CONFIDENCES
-from mien.study.measures import Measure
+from mien.study.plan import Response
 
-MAIN = "main model"
+MAIN, PERMUTED = "main model", "permutation of subjects"
 SHORTEST_CLIPS = (25, 50)
 _COVARIATES = {
     "head speed": Variable("head_speed", "log"),
@@ -51,16 +50,13 @@ class _Effect:
         levels, layout = fit.layout.predictors[self.variable].levels, fit.layout
         if not self.high:
             contrast, effect = layout.hypothesis((self.variable,), at_mean=True), "slope"
-        elif {self.high, self.low} <= set(levels):
+        else:
             means = layout.means([self.variable])
             contrast = means[[levels.index(self.high)]] - means[[levels.index(self.low)]]
             effect = f"{self.high} \u2212 {self.low}"
-        else:
-            raise UntestableError(f"a level of {self.variable} has no clips left")
-        size = fit.estimate(contrast)
+        row = {name: float(size[0]) for name, size in fit.estimate(contrast).items()}
         p = fit.anova["p"][fit.formula.terms.index((self.variable,))]
-        sizes = {name: float(size[name][0]) for name in ("estimate", "lower", "upper")}
-        return {"effect": effect, **sizes, "p": p, "n": fit.n}
+        return {**row, "effect": effect, "p": p, "n": fit.n}
 
 
 def run_checks(sample: Sample, analysis: Analysis) -> pd.DataFrame:
@@ -77,16 +73,11 @@ def run_checks(sample: Sample, analysis: Analysis) -> pd.DataFrame:
         for variable in (term[0] for term in fit.formula.terms if len(term) == 1):
             effect = _Effect.of(fit, variable)
             main = effect.within(fit)
-            found = [
-                {"check": MAIN, **main},
-                {
-                    "check": "permutation of subjects",
-                    **_permuted(analysis, measure, variable, main),
-                },
-                {"check": "each subject left out", **_worst(effect, left_out, main)},
-                *({"check": check, **_judged(effect, refit, main)} for check, refit in refits),
-            ]
-            rows += [{"outcome": measure.name, "term": str(variable), **row} for row in found]
+            found = {MAIN: main, PERMUTED: _permuted(analysis, measure, variable, main)}
+            found["each subject left out"] = _worst(effect, left_out, main)
+            found |= {check: _judged(effect, refit, main) for check, refit in refits}
+            labels = {"outcome": measure.name, "term": str(variable)}
+            rows += [{**labels, "check": check, **row} for check, row in found.items()]
     table = pd.DataFrame(rows, columns=_COLUMNS)
     return table.assign(**table[["effect", "agrees", "note"]].astype(object).fillna(""))
 
@@ -99,25 +90,21 @@ def _attempt(rows: pd.DataFrame, formula: Formula, response: Variable) -> MixedF
 
 
 def _refits(
-    sample: Sample, analysis: Analysis, measure: Measure
+    sample: Sample, analysis: Analysis, measure: Response
 ) -> Iterator[tuple[str, MixedFit | str]]:
     """Each check's fit, or why it has none."""
     rows, formula, response = analysis.rows, analysis.formula, measure.variable
-    if response.transform:
-        yield "original scale", _attempt(rows, formula, Variable(response.column))
-    elif rows[response.column].min() > 0:
-        yield "log scale", _attempt(rows, formula, Variable(response.column, "log"))
+    if response.transform or rows[response.column].min() > 0:
+        check, transform = ("original scale", "") if response.transform else ("log scale", "log")
+        yield check, _attempt(rows, formula, Variable(response.column, transform))
     else:
         yield "log scale", "some values are zero or negative"
-    variants = {
-        f"confidence at least {c}": sample.observations(min_confidence=c) for c in OTHER_CONFIDENCES
-    }
+    variants = {f"confidence at least {c}": {"min_confidence": c} for c in OTHER_CONFIDENCES}
     if (rows["frames"] > 1).any():
         unit = "steps" if sample.measures[0].is_movement else "frames"
-        variants |= {
-            f"clips of {n} {unit} or more": sample.observations(shortest=n) for n in SHORTEST_CLIPS
-        }
-    for check, other in variants.items():
+        variants |= {f"clips of {n} {unit} or more": {"shortest": n} for n in SHORTEST_CLIPS}
+    for check, limits in variants.items():
+        other = sample.observations(**limits)  # type: ignore[arg-type]
         same = other[response.column].equals(rows[response.column])
         yield check, "changes no clip" if same else _attempt(other, formula, response)
     used = {variable.column for variable in formula.variables}
@@ -137,10 +124,9 @@ def _refits(
 def _judged(effect: _Effect, fit: MixedFit | str, main: Row) -> Row:
     if isinstance(fit, str):
         return {"note": fit}
-    try:
-        row = effect.within(fit)
-    except UntestableError as error:
-        return {"note": str(error)}
+    if effect.high and not {effect.high, effect.low} <= set(fit.levels(str(effect.variable))):
+        return {"note": f"a level of {effect.variable} has no clips left"}
+    row = effect.within(fit)
     judged = {**row, "agrees": _agrees(row, main)}
     if judged["agrees"] == "no" and max(row["p"], main["p"]) < ALPHA:
         judged["note"] = "the term stays significant, but not by this difference"
@@ -158,11 +144,10 @@ def _agrees(row: Row, main: Row) -> str:
     return "yes" if found == expected and (same_way or not expected) else "no"
 
 
-def _permuted(analysis: Analysis, measure: Measure, variable: Variable, main: Row) -> Row:
+def _permuted(analysis: Analysis, measure: Response, variable: Variable, main: Row) -> Row:
     fit = analysis.fits[measure]
-    reduced = _attempt(
-        analysis.rows.loc[fit.rows], fit.formula.without(variable.column), measure.variable
-    )
+    rows, formula = analysis.rows.loc[fit.rows], fit.formula.without(variable.column)
+    reduced = _attempt(rows, formula, measure.variable)
     if isinstance(reduced, str):
         return {"note": reduced}
     result = permutation_test(fit, reduced, variable)
@@ -172,15 +157,13 @@ def _permuted(analysis: Analysis, measure: Measure, variable: Variable, main: Ro
     return {**row, "agrees": _agrees(row, main)}
 
 
-def _without_each_subject(analysis: Analysis, measure: Measure) -> dict[str, MixedFit | str]:
+def _without_each_subject(analysis: Analysis, measure: Response) -> dict[str, MixedFit | str]:
     columns = [v.column for v in (measure.variable, *analysis.formula.variables)]
     columns += [name for grouping in analysis.formula.random or () for name in grouping]
     rows = analysis.rows[list(dict.fromkeys(["subject", *columns]))]
     subjects = rows["subject"].to_numpy()
-    return {
-        subject: _attempt(rows[subjects != subject], analysis.formula, measure.variable)
-        for subject in dict.fromkeys(subjects)
-    }
+    rest = {subject: rows[subjects != subject] for subject in dict.fromkeys(subjects)}
+    return {name: _attempt(part, analysis.formula, measure.variable) for name, part in rest.items()}
 
 
 def _worst(effect: _Effect, fits: dict[str, MixedFit | str], main: Row) -> Row:

@@ -16,8 +16,7 @@ from mien.stats.layout import level_name, natural_key
 from mien.study.clip_signals import SignalKey
 from mien.study.clips import OTHER_CONFIDENCES, Clip, Recording
 from mien.study.design import CLIP_KEY, StudyDesign
-from mien.study.measures import PRIMARY, Measure, choose_measures, is_movement
-from mien.study.request import COVARIATES, Request
+from mien.study.plan import COVARIATES, PRIMARY, Plan, Response, choose_measures, is_movement
 
 NOT_IN_DESIGN, FAILED = "not in the design", "failed: "
 OTHER_SCALE = "the outcome is absent, or comes from another tool or scale"
@@ -37,7 +36,7 @@ class Sample:
     sources: list[tuple[Clip, Recording] | None]
     tables: dict[float, pd.DataFrame]
     barred: pd.Series
-    measures: list[Measure]
+    measures: list[Response]
     design_columns: list[str]
     model_columns: list[str]  # those of the design that the model uses
     levels: dict[str, tuple[str, ...]]
@@ -69,7 +68,7 @@ def as_levels(values: pd.Series, order: Sequence[str]) -> pd.Categorical:
 
 def assemble_sample(
     design: StudyDesign,
-    request: Request,
+    request: Plan,
     results: Sequence[Outcome[Recording]],
     unlisted: Sequence[str],
 ) -> Sample:
@@ -174,14 +173,14 @@ def _table(
     return table.astype(texts).fillna(dict.fromkeys(texts, ""))
 
 
-def _has_values(rows: pd.DataFrame, measures: Sequence[Measure]) -> pd.Series:
+def _has_values(rows: pd.DataFrame, measures: Sequence[Response]) -> pd.Series:
     """A clip counts if it has the primary outcome or, where there is none, any outcome."""
     deciding = measures[:1] if measures and measures[0].family == PRIMARY else measures
     return rows[[measure.variable.column for measure in deciding]].notna().any(axis=1)
 
 
 def _why_lacking(
-    table: pd.DataFrame, measures: Sequence[Measure], columns: dict[SignalKey, str]
+    table: pd.DataFrame, measures: Sequence[Response], columns: dict[SignalKey, str]
 ) -> pd.Series:
     reason = table["reason"].replace("", "the outcome was not measured")
     if not measures or measures[0].is_movement:
@@ -191,7 +190,7 @@ def _why_lacking(
     return reason.where(plain, np.where(has_others, OTHER_SCALE, "too few confident frames"))
 
 
-def _bars(table: pd.DataFrame, has_values: pd.Series, request: Request) -> pd.Series:
+def _bars(table: pd.DataFrame, has_values: pd.Series, request: Plan) -> pd.Series:
     """Why each clip stays out whatever its values; "" if it need not."""
     why = table["excluded"].astype(object).copy()
 

@@ -17,7 +17,7 @@ from mien.study.analysis import analyse
 from mien.study.checks import run_checks
 from mien.study.clip_table import assemble_sample
 from mien.study.clips import PREVIEWS, TRACKS, WHOLE, ClipJob, Recording, Stretch
-from mien.study.description import describe, design_sheet
+from mien.study.description import describe, design_sheet, find_flags
 from mien.study.design import (
     StudyDesign,
     design_from_events,
@@ -25,9 +25,8 @@ from mien.study.design import (
     no_design,
     read_design,
 )
-from mien.study.flags import find_flags
 from mien.study.page import StudyResults, render_report
-from mien.study.request import AnalysisOptions, resolve_request
+from mien.study.plan import AnalysisOptions, make_plan
 
 REPORT = "report.html"
 
@@ -67,7 +66,7 @@ def run_study(
         raise UsageError(f"{out}: is a file, and the results need a folder")
     found = find_inputs(inputs, skip=[out, *(Path(path) for path in (design, events) if path)])
     plan = _design(found, design, pattern, events)
-    request = resolve_request(options or AnalysisOptions(), plan)
+    request = make_plan(options or AnalysisOptions(), plan)
     windows = _windows(plan)
     listed = [entry for entry in found if entry.name in windows]
     load.check(listed)

@@ -11,8 +11,8 @@ from mien.plot.face_map import face_map
 from mien.plot.study import Panel, residuals_figure, short, subjects_figure, trace_figure
 from mien.report import svg_of
 from mien.stats.layout import numbers
-from mien.study.measures import MOVEMENT_UNITS, Measure
 from mien.study.page.results import StudyResults
+from mien.study.plan import MOVEMENT_UNITS, Response
 
 _MAX_FACES, _MAX_TRACE_BYTES = 18, 300_000
 
@@ -52,7 +52,7 @@ def _subjects(results: StudyResults) -> Drawing:
     return Drawing(svg_of(subjects_figure(panels, x, hue)), caption)
 
 
-def _panel(results: StudyResults, measure: Measure, x: str, hue: str) -> Panel:
+def _panel(results: StudyResults, measure: Response, x: str, hue: str) -> Panel:
     rows = results.analysis.rows.dropna(subset=measure.variable.column)
     roles = {"x": x, "hue": hue}
     clips = pd.DataFrame(

@@ -9,8 +9,8 @@ import pandas as pd
 from mien.report import format_number as number
 from mien.report import p_equals
 from mien.study.analysis import ALPHA
-from mien.study.measures import BESIDE, PRIMARY, Measure
 from mien.study.page.results import StudyResults
+from mien.study.plan import BESIDE, PRIMARY, Response
 
 _MAX_LISTED = 6
 
@@ -41,7 +41,7 @@ def findings(results: StudyResults) -> list[Finding]:
     beside = next((measure for measure in results.shown if measure.family == BESIDE), None)
     leading = [measure for measure in results.shown if measure != beside] or results.shown
     found = [
-        _finding(results, measure, test, beside if beside != measure else None)
+        _term(results, measure, test, beside if beside != measure else None)
         for measure in leading
         for test in results.rows("tests", outcome=measure.name).itertuples()
     ]
@@ -54,7 +54,7 @@ def _listed(items: Sequence[str], separator: str = ", ") -> str:
     return separator.join(items[:_MAX_LISTED]) + f"{separator}and {more} more" * (more > 0)
 
 
-def _finding(results: StudyResults, measure: Measure, test: Any, beside: Measure | None) -> Finding:
+def _term(results: StudyResults, measure: Response, test: Any, beside: Response | None) -> Finding:
     claim, evidence = _statement(results, measure, test)
     verdict, holds = _verdict(results, measure, test)
     lines = [f"{evidence} {verdict}".strip()]
@@ -67,26 +67,24 @@ def _finding(results: StudyResults, measure: Measure, test: Any, beside: Measure
     return Finding(claim, lines, "good" if holds else "warning" if verdict else "note")
 
 
-def _statement(results: StudyResults, measure: Measure, test: Any) -> tuple[str, str]:
+def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str, str]:
     """What was found for a term, and the figures behind it."""
-    what = measure.label if measure.label == measure.name else _capitalised(measure.label)
+    what = measure.label
+    what = what if what == measure.name else what[0].upper() + what[1:]
     clear, term = test.p_holm < ALPHA, test.term
     adjusted = "" if measure.family in (PRIMARY, BESIDE) else " after Holm's adjustment"
     statistic = f"F({test.df1}, {test.df2:.1f}) = {test.F:.2f}, {p_equals(test.p_holm)}{adjusted}"
     if ":" in term:
         first, *others = term.split(":")
         depends = "depended" if clear else "did not clearly depend"
-        return (
-            f"The effect of {others[-1]} on {measure.label} {depends} on "
-            f"{' and '.join([first, *others[:-1]])}.",
-            f"{statistic}." + " Read the separate effects of each with care." * clear,
-        )
+        rest = " and ".join([first, *others[:-1]])
+        claim = f"The effect of {others[-1]} on {measure.label} {depends} on {rest}."
+        return claim, f"{statistic}." + " Read the separate effects of each with care." * clear
     pairs = results.rows("contrasts", outcome=measure.name, factor=term, subset="all")
     if pairs.empty:
         slope = results.rows("checks", outcome=measure.name, term=term).iloc[0]
-        change = (
-            ("rose" if slope["estimate"] > 0 else "fell") if clear else "did not clearly change"
-        )
+        way = "rose" if slope["estimate"] > 0 else "fell"
+        change = way if clear else "did not clearly change"
         size = _with_interval(slope["estimate"], slope["lower"], slope["upper"])
         return f"{what} {change} with {term}.", f"Slope {size}; {statistic}."
     means = results.analysis.fits[measure].marginal_means(term).set_index(term)["estimate"]
@@ -94,24 +92,13 @@ def _statement(results: StudyResults, measure: Measure, test: Any) -> tuple[str,
     levels = _listed([f"{level} {number(mean)}" for level, mean in means.items()])
     high, low = means.index[[0, -1]]
     if len(pairs) == 1:
-        claim = (
-            f"{what} was higher in {term} {high} than in {low}."
-            if clear
-            else f"{what} did not clearly differ between {term} {high} and {low}."
-        )
+        claim = f"{what} did not clearly differ between {term} {high} and {low}."
+        claim = f"{what} was higher in {term} {high} than in {low}." if clear else claim
         return claim, f"Means: {levels}; {_difference(pairs.iloc[0])}; {statistic}."
     claim = f"{what} {'differed' if clear else 'did not clearly differ'} by {term}."
-    apart = [_pair(pair) for _, pair in pairs[pairs["p_holm"] < ALPHA].iterrows()]
-    which = (
-        f" Pairs that differ: {_listed(apart, '; ')}."
-        if apart
-        else " No single pair clearly differs."
-    )
+    apart = _listed([_pair(pair) for _, pair in pairs[pairs["p_holm"] < ALPHA].iterrows()], "; ")
+    which = f" Pairs that differ: {apart}." if apart else " No single pair clearly differs."
     return claim, f"Means: {levels}; {statistic}." + which * bool(clear)
-
-
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]
 
 
 def _with_interval(estimate: float, lower: float, upper: float) -> str:
@@ -122,21 +109,18 @@ def _with_interval(estimate: float, lower: float, upper: float) -> str:
 def _difference(pair: pd.Series) -> str:
     """A contrast, turned so that it is positive."""
     sign = 1 if pair["estimate"] >= 0 else -1
-    size = _with_interval(
-        sign * pair["estimate"], *sorted([sign * pair["lower"], sign * pair["upper"]])
-    )
-    lower, upper = sorted([sign * pair["d_lower"], sign * pair["d_upper"]])
+    size = _with_interval(sign * pair["estimate"], *sorted(sign * pair[["lower", "upper"]]))
+    lower, upper = sorted(sign * pair[["d_lower", "d_upper"]])
     return f"difference {size}, d = {sign * pair['d']:.2f} ({lower:.2f} to {upper:.2f})"
 
 
 def _pair(pair: pd.Series) -> str:
     high, low = pair[["first", "second"] if pair["estimate"] > 0 else ["second", "first"]]
-    return (
-        f"{high} above {low} by {number(abs(pair['estimate']))} (Holm {p_equals(pair['p_holm'])})"
-    )
+    size = number(abs(pair["estimate"]))
+    return f"{high} above {low} by {size} (Holm {p_equals(pair['p_holm'])})"
 
 
-def _verdict(results: StudyResults, measure: Measure, test: Any) -> tuple[str, bool]:
+def _verdict(results: StudyResults, measure: Response, test: Any) -> tuple[str, bool]:
     """How the checks bear on a main effect, and whether all agree."""
     checks = results.rows("checks", outcome=measure.name, term=test.term)
     if checks.empty or (test.p < ALPHA) != (test.p_holm < ALPHA):
@@ -158,14 +142,8 @@ def _other_outcomes(results: StudyResults) -> list[Finding]:
         f"{term}: " + (_listed(list(rows["outcome"][rows["p_holm"] < ALPHA])) or "none") + "."
         for term, rows in others.groupby("term", sort=False)
     ]
-    count = others["outcome"].nunique()
-    return [
-        Finding(
-            f"Of {count} other outcomes, these show an effect after Holm's adjustment:",
-            lines,
-            leads=False,
-        )
-    ]
+    claim = f"Of {others['outcome'].nunique()} other outcomes, these show an effect"
+    return [Finding(f"{claim} after Holm's adjustment:", lines, leads=False)]
 
 
 def _sides(results: StudyResults) -> list[Finding]:

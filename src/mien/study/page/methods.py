@@ -1,14 +1,15 @@
 """A methods paragraph that says what this very run did, with its references."""
 
 import platform
+from collections.abc import Iterator
 from importlib.metadata import version
 
 import mien
 from mien.measure.movement import MIN_STEPS
 from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.permutation import SHUFFLES
-from mien.study.measures import BESIDE, PRIMARY
 from mien.study.page.results import StudyResults
+from mien.study.plan import BESIDE, PRIMARY
 
 _REFERENCES = {
     "Freedman and Lane 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of "
@@ -33,29 +34,21 @@ def methods(results: StudyResults) -> tuple[str, list[str]]:
     return text, [reference for key, reference in _REFERENCES.items() if key in text]
 
 
-def _measurement(results: StudyResults) -> list[str]:
+def _measurement(results: StudyResults) -> Iterator[str]:
     used, measures = results.sample.included, results.sample.measures
-    libraries = ", ".join(
-        f"{name} {version(name.lower())}" for name in ("NumPy", "SciPy", "pandas")
-    )
-    sentences = [
-        f"Faces were analysed with mien {mien.__version__} "
-        f"(Python {platform.python_version()}, {libraries})."
-    ]
+    libraries = [f"{name} {version(name.lower())}" for name in ("NumPy", "SciPy", "pandas")]
+    versions = ", ".join([f"Python {platform.python_version()}", *libraries])
+    yield f"Faces were analysed with mien {mien.__version__} ({versions})."
     if used.empty:
-        return sentences
-    sentences.append(f"They were tracked by {', '.join(sorted(set(used['tracker'])))}.")
+        return
+    yield f"They were tracked by {', '.join(sorted(set(used['tracker'])))}."
     if (used["scheme"] == "dog").any():
-        sentences.append(
-            "The 46 landmarks follow the DogFLW scheme (Martvel, Zamansky et al. 2025)."
-        )
+        yield "The 46 landmarks follow the DogFLW scheme (Martvel, Zamansky et al. 2025)."
     if any(measure.is_movement for measure in measures):
-        rates = " to ".join(
-            dict.fromkeys(f"{rate:.0f}" for rate in used["rate"].agg(["min", "max"]))
-        )
+        rates = " to ".join(used["rate"].agg(["min", "max"]).map("{:.0f}".format).unique())
         has_depth = (used["alignment"] == "3-D").all()
         removed = "position, size, roll, yaw and pitch" if has_depth else "position, size and roll"
-        sentences += [
+        yield from [
             f"Frames were analysed at {rates} Hz. Those with no face or a confidence under "
             f"{MIN_CONFIDENCE} were masked, with a quarter of each gap's length (at least one "
             f"frame) on both sides, and a clip needed {MIN_STEPS} steps between unmasked frames.",
@@ -64,53 +57,46 @@ def _measurement(results: StudyResults) -> list[str]:
             "percent of the distance between the outer eye corners per 1/25 s.",
         ]
     if signals := [measure.name for measure in measures if not measure.is_movement]:
-        sentences.append(
+        yield (
             f"For {', '.join(signals)}, a clip's value is the mean over its frames with a face "
             f"confidence of at least {MIN_CONFIDENCE}."
         )
-    return sentences
 
 
-def _counting(results: StudyResults) -> list[str]:
+def _counting(results: StudyResults) -> Iterator[str]:
     used, rows = results.sample.included, results.analysis.rows
     subjects = f", from {used['subject'].nunique()} subjects" if "subject" in used else ""
-    sentences = [f"Of {len(results.sample.clips)} clips, {len(used)} were used{subjects}."]
+    yield f"Of {len(results.sample.clips)} clips, {len(used)} were used{subjects}."
     if len(rows) < len(used):
-        sentences.append(
+        yield (
             "Views of the same trial were averaged, weighted by their usable length, which left "
             f"{len(rows)} observations."
         )
-    return sentences
 
 
-def _statistics(results: StudyResults) -> list[str]:
+def _statistics(results: StudyResults) -> Iterator[str]:
     fits = results.analysis.fits
     if not fits:
-        return []
+        return
     lead = results.shown[0]
     formula = fits[lead].formula
-    sentences = [
+    yield (
         f"We fitted the linear mixed model {formula} by REML, with type III tests and "
         "Satterthwaite's degrees of freedom, computed as in lmerTest (Kuznetsova et al. 2017)."
         if formula.random
         else f"With one value a subject, we fitted the linear model {formula} (type III tests)."
-    ]
+    )
     if lead.family == PRIMARY:
         companion = " and D_face is given beside it" * any(m.family == BESIDE for m in fits)
-        sentences.append(f"{lead.name} was the primary outcome{companion}.")
+        yield f"{lead.name} was the primary outcome{companion}."
     families: dict[str, list[str]] = {}
     for measure in (m for m in fits if m.family not in (PRIMARY, BESIDE)):
         families.setdefault(measure.family, []).append(measure.name)
-    over = "".join(
-        f", and each term's tests over {', '.join(names)}" for names in families.values()
-    )
+    over = "".join(f", and each term's tests over {', '.join(n)}" for n in families.values())
     checks = list(results.tables["checks"].query("agrees != ''")["check"].unique())
-    sentences += [
-        f"Pairwise contrasts of marginal means were adjusted by Holm's method (Holm 1979){over}.",
-        "Effect sizes (d) are differences divided by the square root of the summed variances.",
-    ]
+    yield f"Pairwise contrasts of marginal means were adjusted by Holm's method (Holm 1979){over}."
+    yield "Effect sizes (d) are differences divided by the square root of the summed variances."
     if checks:
         shuffled = f"permutation of subjects ({SHUFFLES:,} shuffles; Freedman and Lane 1983)"
         named = "; ".join(checks).replace("permutation of subjects", shuffled)
-        sentences.append(f"Main effects were tested again as follows: {named}.")
-    return sentences
+        yield f"Main effects were tested again as follows: {named}."

@@ -6,7 +6,7 @@ import pandas as pd
 
 from mien.study.analysis import Analysis, featured
 from mien.study.clip_table import Sample
-from mien.study.measures import BESIDE, PRIMARY, Measure
+from mien.study.plan import BESIDE, PRIMARY, Response
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class StudyResults:
     remarks: dict[str, list[str]]
 
     @property
-    def shown(self) -> list[Measure]:
+    def shown(self) -> list[Response]:
         """The one or two outcomes that get sentences and figures of their own."""
         measures = self.sample.measures
         leading = [measure for measure in measures if measure.family in (PRIMARY, BESIDE)]

@@ -1,9 +1,10 @@
-"""Checks on the tables that statistics are given."""
+"""A table's columns as arrays: checked at the door, numbered, and averaged by group."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from mien.core.errors import InputError, UsageError
 
@@ -24,9 +25,8 @@ def column_list(table: pd.DataFrame, names: Names) -> list[str]:
 def number_columns(table: pd.DataFrame, names: Names) -> pd.DataFrame:
     """Those columns as floats."""
     columns = table[column_list(table, names)]
-    if texts := [
-        n for n, kind in columns.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)
-    ]:
+    is_numeric = pd.api.types.is_numeric_dtype
+    if texts := [name for name, kind in columns.dtypes.items() if not is_numeric(kind)]:
         raise InputError(f"{', '.join(map(repr, texts))} must hold numbers")
     values = columns.astype(float).to_numpy()
     if np.isinf(values).any():
@@ -43,15 +43,20 @@ def subjects_of(table: pd.DataFrame, subject: str | None) -> np.ndarray:
             f'the table has no column "{subject}". A subject\'s rows are not independent, so name '
             "the column that says whose each row is, or pass subject=None if no two share one"
         )
-    codes = pd.factorize(table[subject])[0]
+    return codes_of(table[subject], subject)
+
+
+def codes_of(values: ArrayLike, what: str) -> np.ndarray:
+    """Number the values from 0, in order of appearance; none may be missing."""
+    codes = pd.factorize(values if isinstance(values, pd.Series) else np.array(values, object))[0]
     if (codes < 0).any():
-        raise InputError(f"{(codes < 0).sum()} rows have no {subject}")
+        raise InputError(f"{(codes < 0).sum()} of {len(codes)} rows have no {what}")
     return codes
 
 
-def group_means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+def group_means(values: np.ndarray, groups: np.ndarray, count: int = 0) -> np.ndarray:
     """(group, column) means of the (row, column) values that are present."""
-    sums, sizes = np.zeros((2, count, values.shape[1]))
+    sums, sizes = np.zeros((2, count or groups.max(initial=-1) + 1, values.shape[1]))
     # A subject's rows usually lie together, so stretches are summed first.
     starts, missing = np.flatnonzero(np.diff(groups, prepend=-1)), np.isnan(values)
     np.add.at(sizes, groups[starts], np.diff(starts, append=len(groups))[:, None])
