@@ -1,67 +1,11 @@
-"""What the human benchmarks share."""
+"""The human benchmarks read their data as the recipes do."""
 
-import json
-import textwrap
+import sys
+from pathlib import Path
 
-import numpy as np
-from common import DATA
+sys.path.append(str(Path(__file__).parents[1]))
 
-from mien.media.frames import Frame
-from mien.media.images import read_image
+from recipes.human.common import HUMAN, NEUTRAL, SMILING, frame_of
+from recipes.human.ferplus import face_points, read_ferplus
 
-HUMAN = DATA / "human"
-NEUTRAL, SMILING = (
-    sorted((HUMAN / "london" / kind).glob("*.jpg")) for kind in ("neutral", "smiling")
-)
-
-
-def frame_of(path):
-    return Frame.from_rgb(read_image(path))
-
-
-def toml_array(name, values, decimals=4):
-    values = np.asarray(values)
-    values = values.astype(float).round(decimals) + 0 if values.dtype.kind == "f" else values
-    text = json.dumps(values.tolist())
-    if len(text) + len(name) < 96:
-        return f"{name} = {text}\n"
-    lines = textwrap.wrap(
-        text[1:-1].replace(", ", ",~").replace("],~", "], ") if values.ndim > 1 else text[1:-1], 96
-    )
-    return f"{name} = [\n" + "".join(f"  {line.replace('~', ' ')}\n" for line in lines) + "]\n"
-
-
-def ict_unit_shapes():
-    """ICT-FaceKit's neutral 68 (point, xyz), and each action unit's offsets, in a scheme's axes."""
-    kit = np.load(HUMAN / "ict_facekit/ict.npz")
-    neutral, names = kit["neutral68"] * (1, -1, -1), kit["names"].tolist()
-    iod = np.linalg.norm(neutral[45] - neutral[36])
-
-    def shape(*starts):
-        chosen = [i for i, name in enumerate(names) if name.startswith(starts)]
-        return kit["expr68"][chosen].sum(0) * (1, -1, -1) / iod
-
-    shapes = {
-        "AU01": shape("browInnerUp"),
-        "AU02": shape("browOuterUp"),
-        "AU04": shape("browDown"),
-        "AU05": shape("eyeWide"),
-        "AU06": shape("cheekSquint"),
-        "AU07": shape("eyeSquint"),
-        "AU09": shape("noseSneer"),
-        "AU10": shape("mouthShrugUpper"),
-        "AU11": shape("mouthUpperUp"),
-        "AU12": shape("mouthSmile"),
-        "AU14": shape("mouthDimple"),
-        "AU15": shape("mouthFrown"),
-        "AU17": shape("mouthShrugLower"),
-        "AU20": shape("mouthStretch"),
-        # The kit's table lacks AU23, AU25, AU26 and AU43, so they are mixed from its shapes.
-        "AU23": 0.35 * shape("mouthPucker") + 0.4 * shape("mouthRoll"),
-        "AU24": shape("mouthPress"),
-        "AU25": 0.4 * shape("mouthLowerDown") + 0.2 * shape("mouthUpperUp"),
-        "AU26": 0.45 * shape("jawOpen"),
-        "AU28": shape("mouthRoll"),
-        "AU43": shape("eyeBlink"),
-    }
-    return (neutral - neutral[[36, 45]].mean(0)) / iod, shapes
+__all__ = ["HUMAN", "NEUTRAL", "SMILING", "face_points", "frame_of", "read_ferplus"]

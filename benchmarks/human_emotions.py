@@ -4,7 +4,7 @@ import sys
 
 import cv2
 import numpy as np
-from human_common import HUMAN
+from human_common import HUMAN, face_points, read_ferplus
 
 from mien.media.frames import Frame
 from mien.models.assembly import load_model
@@ -14,7 +14,6 @@ from mien.models.interfaces import Face
 from mien.models.options import TrackingOptions
 from mien.stats.prediction import accuracy, class_scores, macro_f1
 from mien.tracking.tracker import find_faces
-from mien.train.ferplus import face_points, read_ferplus
 
 MODEL = load_model(TrackingOptions("human", unit_model="off", emotion_model="off"))
 NETWORK = Emotions(FITTED, MODEL.scheme)

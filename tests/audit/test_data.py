@@ -72,7 +72,7 @@ def test_a_misspelled_class_does_not_shrink_the_sample(world):
 
 
 def test_videos_give_face_crops_grouped_by_video(shared, tmp_path, monkeypatch):
-    monkeypatch.setattr("mien.audit.faces._SEARCH_RATE", 1)
+    monkeypatch.setattr("mien.audit.dogs._SEARCH_RATE", 1)
     clip = shared / "data/dog_videos/sharpei_mix_closeup.mp4"
     for label in ("positive", "negative"):
         (tmp_path / "clips" / label).mkdir(parents=True)

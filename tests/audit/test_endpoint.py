@@ -6,7 +6,7 @@ import time
 import pytest
 
 from mien.audit import Settings
-from mien.audit.endpoint import open_model
+from mien.audit.models import open_model
 from mien.cli import main
 from mien.core.errors import UsageError
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from mien.audit import Settings
-from mien.audit.endpoint import open_model
-from mien.audit.models import Turn
+from mien.audit.models import Turn, open_model
 
 # Like some real templates, it drops system messages.
 TEMPLATE = (

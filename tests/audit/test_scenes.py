@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mien.audit import compositing
-from mien.audit.segmenter import misses_close_up
+from mien.audit.dogs import misses_close_up
+from mien.audit.pictures import paste
 from mien.core.errors import UsageError
 
 
@@ -15,7 +15,7 @@ def test_a_cut_off_dog_stays_against_the_edge(seed, cut):
     rows = slice(0 if "top" in cut else 20, 60 if "bottom" in cut else 40)
     mask[rows, 0 if "left" in cut else 30 : 80 if "right" in cut else 55] = True
     white = np.full((60, 80, 3), 255, np.uint8)
-    dog = compositing.paste(white, mask, white * 0, np.random.default_rng(seed))[..., 0] > 127
+    dog = paste(white, mask, white * 0, np.random.default_rng(seed))[..., 0] > 127
     edges = {"top": dog[0], "bottom": dog[-1], "left": dog[:, 0], "right": dog[:, -1]}
     assert all(edges[name].any() for name in cut)
     assert 0.45 <= dog.sum() / mask.sum() <= 1

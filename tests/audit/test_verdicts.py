@@ -7,7 +7,7 @@ from PIL import Image
 
 from mien.audit import FunctionModel
 from mien.audit.baselines import Features
-from mien.audit.results import analyse
+from mien.audit.verdicts import analyse
 from mien.core.errors import UsageError
 
 CLASSES = ["angry", "happy", "sad"]

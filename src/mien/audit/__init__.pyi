@@ -1,9 +1,9 @@
 from .data import Sampling as Sampling
-from .inference import mcnemar as mcnemar
 from .models import FunctionModel as FunctionModel
 from .models import Settings as Settings
 from .parsing import parse_answer as parse_answer
 from .prompts import Prompt as Prompt
-from .results import Results as Results
 from .runner import Audit as Audit
 from .runner import Design as Design
+from .scoring import mcnemar as mcnemar
+from .verdicts import Results as Results

@@ -1,17 +1,24 @@
 """Labelled pictures from class folders or a table, and a seeded, balanced sample of them."""
 
+import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
-from mien.audit.faces import video_faces
+from mien.audit.dogs import video_faces
+from mien.audit.models import check_ranges
 from mien.audit.pictures import digest, load_picture, picture_digest
-from mien.core.errors import InputError, UsageError
+from mien.core.errors import InputError
 from mien.core.files import is_image, is_video, walk_files
 from mien.io.tables import clean_text, is_missing, raise_problems, read_table
+
+T = TypeVar("T")
+Progress = Callable[[str, float], None]  # the name of a step, and its share that is done
 
 MAX_CLASSES = 26  # a letter each
 _ALIASES = {
@@ -51,11 +58,14 @@ class Sampling:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("per_class", "frames"):
-            if getattr(self, name) < 1:
-                raise UsageError(f"{name} must be 1 or more, not {getattr(self, name)}")
-        if not 0 <= self.seed < 2**32:
-            raise UsageError(f"seed must be from 0 to {2**32 - 1}, not {self.seed}")
+        check_ranges(self, {"per_class": (1, 10**9), "frames": (1, 10**9), "seed": (0, 2**32 - 1)})
+
+
+def stepped(items: Sequence[T], step: str, progress: Progress) -> Iterator[T]:
+    """The items, with the share that is done reported before each."""
+    for done, item in enumerate(items):
+        progress(step, done / len(items))
+        yield item
 
 
 def list_items(source: Path) -> list[Item]:
@@ -94,14 +104,16 @@ def _from_folder(folder: Path) -> list[Item]:
 
 def _from_table(path: Path) -> list[Item]:
     table = read_table(path, required=("file", "label"), aliases=_ALIASES)
-    files, problems = _FileIndex(path.parent), []
+    folder, problems = path.parent, []
+    by_ending = cache(partial(_by_ending, folder))
     subjects = table.cells.get("subject")
     has_subjects = subjects is not None and not subjects.map(is_missing).all()
     items: dict[Path, Item] = {}
     for row, cells in table.cells.iterrows():
         name = cells["file"].replace("\\", "/")
         needed = ("file", "label", "subject") if has_subjects else ("file", "label")
-        found = files.find(name) if name else []
+        is_there = os.path.isfile(folder / name)  # noqa: PTH113 - Path raises if a name is too long
+        found = [folder / name] if is_there else by_ending().get(_label(name), [])
         if lacking := [column for column in needed if is_missing(cells[column])]:
             problems.append(f"{table.where(row)}: no {lacking[0]}")
         elif len(found) != 1:
@@ -109,37 +121,25 @@ def _from_table(path: Path) -> list[Item]:
             problems.append(f'{table.where(row)}: "{name}" {cause}')
         else:
             subject = _label(cells["subject"]) if has_subjects else ""
-            item = Item(files.name(found[0]), found[0], _label(cells["label"]), subject)
+            item = Item(_name(found[0], folder), found[0], _label(cells["label"]), subject)
             if items.setdefault(found[0].resolve(), item) != item:
                 problems.append(f'{table.where(row)}: "{name}" has another label or subject above')
     raise_problems(problems)
     return list(items.values())
 
 
-@dataclass
-class _FileIndex:
-    """Finds a table's files beside or below it, whatever the letter case."""
+def _by_ending(folder: Path) -> dict[str, list[Path]]:
+    """The pictures and videos below a folder, under each ending of their paths, in lower case."""
+    index: dict[str, list[Path]] = {}
+    for path in walk_files(folder):
+        parts = _label(_name(path, folder)).split("/")
+        for start in range(len(parts) if is_image(path) or is_video(path) else 0):
+            index.setdefault("/".join(parts[start:]), []).append(path)
+    return index
 
-    folder: Path
-    _by_ending: dict[str, list[Path]] | None = field(default=None, init=False)
 
-    def find(self, name: str) -> list[Path]:
-        try:
-            if (self.folder / name).is_file():
-                return [self.folder / name]
-        except OSError:  # such as a name that is too long
-            return []
-        if self._by_ending is None:
-            self._by_ending = {}
-            for path in walk_files(self.folder):
-                parts = _label(self.name(path)).split("/")
-                for start in range(len(parts) if is_image(path) or is_video(path) else 0):
-                    self._by_ending.setdefault("/".join(parts[start:]), []).append(path)
-        return self._by_ending.get(_label(name), [])
-
-    def name(self, path: Path) -> str:
-        inside = path.is_relative_to(self.folder)
-        return (path.relative_to(self.folder) if inside else path).as_posix()
+def _name(path: Path, folder: Path) -> str:
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 
 def sample(
@@ -155,12 +155,8 @@ def sample(
     ranked = [_ranked([i for i in pictures if i.label == c], sampling.seed) for c in classes]
     shots = _examples(ranked, examples, sampling.seed, problems)
     taken = {item.group for item in shots}
-    chosen = [
-        list(
-            islice((i for i in _readable(r, problems) if i.group not in taken), sampling.per_class)
-        )
-        for r in ranked
-    ]
+    free = ((i for i in _readable(r, problems) if i.group not in taken) for r in ranked)
+    chosen = [list(islice(items, sampling.per_class)) for items in free]
     for label, items in zip(classes, chosen, strict=True):
         if not items:
             beside = " beside the examples' subjects" if examples else ""

@@ -5,11 +5,21 @@ that the rules below are the same for any classes.
 """
 
 import re
-from collections.abc import Sequence
+import tomllib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from string import ascii_uppercase
 
-from mien.audit.vocabulary import Synonyms, class_words, plain
+from mien.core.errors import InputError, UsageError
+from mien.core.files import read_text
+
+Synonyms = Mapping[str, Sequence[str]]
+
+MAX_FILE_BYTES = 10**6
+_BUILT_IN = tomllib.loads(Path(__file__).with_name("synonyms.toml").read_text(encoding="utf-8"))
 
 _MARK = r"\bqq\d+\b"
 _REFUSAL = re.compile(
@@ -65,6 +75,66 @@ _NOT_AN_ASIDE = "".join(
 )
 
 
+def plain(text: str) -> str:
+    """Lower-case text without Markdown, tags or quotation marks.
+
+    >>> plain('## **Prediction:** _"Laid-back"_')
+    'prediction: laid back'
+    """
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+    text = re.sub(r"</?answer>", lambda tag: "\n" if "/" in tag[0] else "\nanswer: ", text)
+    text = re.sub(r"[\u2013\u2014]|--+|->", " - ", text)
+    text = re.sub(r"</?\w+ ?/?>|\\(?:boxed|text\w*)|(?<=\w)-(?=\w)|[_#>{}\[\]$\\]", " ", text)
+    text = re.sub(r"[*`\"\u201c\u201d\u2018]|(?<!\w)'|'(?!\w)", "", text)
+    lines = (" ".join(line.split()) for line in text.splitlines())
+    return "\n".join(filter(None, (re.sub(r"^([-+\u2022]|\d\d?[.)]) ", "", s) for s in lines)))
+
+
+def read_settings(path: Path) -> str:
+    """The text of a small file, with the same line ends on every system."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES // 10**6} MB")
+    return "\n".join(read_text(path).splitlines()).strip()
+
+
+def read_toml(path: Path) -> dict:
+    """A small TOML file, with its keys in lower case."""
+    try:
+        return {key.lower(): value for key, value in tomllib.loads(read_settings(path)).items()}
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+
+
+def read_synonyms(path: Path, classes: Collection[str]) -> dict[str, list[str]]:
+    """A file of lines such as `happy = ["joyful", "glad"]`."""
+    lists = read_toml(path)
+    for name, words in lists.items():
+        if plain(name) not in {*map(plain, classes), *_BUILT_IN}:
+            known = ", ".join(sorted(classes))
+            raise InputError(f'{path}: "{name}" is none of the classes: {known}')
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise InputError(f'{path}: {name} must be a list of words, such as ["glad", "joyful"]')
+    return lists
+
+
+def class_words(classes: Sequence[str], synonyms: Synonyms | None) -> dict[str, int]:
+    """Each word's class, by position. A list in `synonyms` replaces that class's built-in one."""
+    names = [] if isinstance(classes, str) else [plain(name) for name in classes]
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise UsageError(f"classes must be a list of different names, not {classes!r}")
+    lists = {**_BUILT_IN, **{plain(name): words for name, words in (synonyms or {}).items()}}
+    claims = defaultdict(set)
+    for index, name in enumerate(names):
+        if isinstance(words := lists.get(name, ()), str):
+            raise UsageError(f"the synonyms of {name} must be a list of words, not {words!r}")
+        for word in filter(None, map(plain, words)):
+            claims[word].add(index)
+    unshared = {word: min(owners) for word, owners in claims.items() if len(owners) == 1}
+    return unshared | {name: index for index, name in enumerate(names)}
+
+
 def _marker(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{pattern})(?=[\s|]*(?P<value>[^\n]{{0,300}}))")
 
@@ -85,6 +155,9 @@ _SPEAKER = re.compile(
     r"(?:expert|specialist|panell?ist) (\w+)(?: \([^)\n]*\))?(?:'s \w+)?(?::| -|$)"
 )
 _LEAVES = re.compile(r"\b(leaves?|leaving|withdraws?|drop(s|ping)? out|step(s|ping)? (out|back))\b")
+_ASIDE = re.compile(
+    rf"\((?!or )| - |,(?! (?:or |and )?{_MARK})|\b(?:but|with|because|though|although|as)\b"
+)
 _OPENING = re.compile(rf"\W*({_MARK})[^\w\n,/?]*(?:$|\n|[.!:(]| - |, (?:because|as|since)|because)")
 
 
@@ -182,10 +255,7 @@ def _value(text: str) -> set[str]:
     sentence = re.split(r"[.!;|](?: |$)|\b(?:reason(?:ing)?|explanation) ?:", text)[0]
     if _REFUSAL.match(sentence):
         return set()
-    asides = (
-        rf"\((?!or )| - |,(?! (?:or |and )?{_MARK})|\b(?:but|with|because|though|although|as)\b"
-    )
-    return next(filter(None, map(_mentioned, re.split(asides, sentence))), set())
+    return next(filter(None, map(_mentioned, _ASIDE.split(sentence))), set())
 
 
 def _split_panel(text: str) -> tuple[str, list[tuple[str, str]]]:

@@ -1,14 +1,13 @@
 """What models are asked. The design is that of Martvel et al. (2025); the wording is ours."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 
 from mien.audit.data import Dataset
 from mien.audit.models import Turn
+from mien.audit.parsing import read_settings, read_toml
 from mien.audit.pictures import digest, load_picture, picture_digest
-from mien.audit.vocabulary import read_settings, read_toml
 from mien.core.errors import InputError, UsageError, require
 from mien.core.files import check_file
 from mien.media.frames import Image
@@ -88,16 +87,6 @@ def _read_prompt(path: Path) -> Prompt:
     if not fields.get("task", TASK).strip():
         raise InputError(f"{path}: the task is empty")
     return Prompt(**{"name": path.stem, **fields})
-
-
-def with_variants(prompts: Sequence[Prompt], reference: Path | None, examples: int) -> list[Prompt]:
-    """The prompts, and each again with the reference and with examples, where those are given."""
-    varied = list(prompts)
-    if reference:
-        varied += [replace(p, name=f"{p.name}+reference", reference=reference) for p in prompts]
-    if examples:
-        varied += [replace(p, name=f"{p.name}+examples", examples=examples) for p in prompts]
-    return varied
 
 
 def pdf_pages(path: Path) -> list[Image]:

@@ -3,27 +3,23 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 import mien
-from mien.audit.asking import Interview, Progress, Question, plan_questions, unanswered
+from mien.audit.asking import Interview, Question, plan_questions
 from mien.audit.baselines import BASELINES, Features, baseline_answers, join_copies
-from mien.audit.cutouts import Cutouts, DogFinder
-from mien.audit.data import Sampling, list_items, sample
-from mien.audit.endpoint import open_model
-from mien.audit.models import COMPLETE, Settings, VisionModel
+from mien.audit.data import Progress, Sampling, list_items, sample
+from mien.audit.dogs import Cutouts, DogFinder, Segmenter
+from mien.audit.models import Settings, VisionModel, check_ranges, open_model
 from mien.audit.page import audit_page
-from mien.audit.parsing import parse_answer, spell_out_letter
-from mien.audit.prompts import Prompt, Script, load_prompt, with_variants
-from mien.audit.results import TABLES, Results, analyse
+from mien.audit.parsing import Synonyms, read_synonyms
+from mien.audit.prompts import Prompt, Script, load_prompt
 from mien.audit.scenes import Stage, choose_scenes, scene_photos
 from mien.audit.scoring import RUN
-from mien.audit.segmenter import Segmenter
-from mien.audit.store import AnswerStore
-from mien.audit.vocabulary import Synonyms, read_synonyms
+from mien.audit.verdicts import TABLES, Results, analyse
 from mien.batch.cache import mark_output
 from mien.core.errors import MienError, UsageError
 from mien.core.files import write_text
@@ -66,7 +62,7 @@ class Audit:
         progress: Progress = lambda step, share: None,
     ) -> None:
         self.design, self.settings = design or Design(), settings or Settings()
-        self.out, self.progress = Path(out), progress
+        self.out, self.progress, self._cache = Path(out), progress, Path(out, _CACHE)
         self.models = [open_model(m, self.settings) if isinstance(m, str) else m for m in models]
         _check_call(self.design, self.models, self.out)
         prompts = _prompts(self.design)
@@ -80,19 +76,18 @@ class Audit:
         mark_output(self.out)
         if not (self.out / RECORD).exists():
             write_text(self.out / RECORD, json.dumps({"mien": mien.__version__}))
-        self.store = AnswerStore(
-            self.out / "answers", self.settings.max_tokens, retry_failed=retry_failed
-        )
-        self.cutouts = Cutouts(finder or Segmenter(self.settings.device), self._cache("masks"))
+        self.cutouts = Cutouts(finder or Segmenter(self.settings.device), self._cache / "masks")
         sampling, examples = self.design.sampling, max(prompt.examples for prompt in prompts)
-        self.stages, self.scripts, self.questions = {}, {}, list[Question]()
+        self.stages, self.scripts, questions = {}, {}, list[Question]()
         for name, items in listed.items():
             progress(f"Sampling {name}", 0)
-            dataset = sample(name, items, sampling, examples, self._cache("faces"))
+            dataset = sample(name, items, sampling, examples, self._cache / "faces")
             self.stages[name] = Stage(dataset, scenes, photos, self.cutouts, sampling.seed)
             self.scripts[name] = [Script(prompt, dataset) for prompt in prompts]
         for name, stage in self.stages.items() if self.models else ():
-            self.questions += plan_questions(stage, self.scripts[name], progress)
+            questions += plan_questions(stage, self.scripts[name], progress)
+        store = self.out / "answers", self.settings.max_tokens, retry_failed
+        self._interview = lambda model: Interview(model, questions, *store)
 
     @property
     def problems(self) -> list[str]:
@@ -102,22 +97,19 @@ class Audit:
     def requests(self) -> pd.DataFrame:
         """For each model: `questions` in all, `requests` still to make, and `pictures` in those."""
         counts = []
-        for model in self.models:
-            due = unanswered(model, self.questions, self.store).values()
-            pictures = sum(question.script.pictures for question in due)
-            counts.append((model.name, len(self.questions), len(due), pictures))
+        for interview in map(self._interview, self.models):
+            due = [question.script.pictures for question in interview.unanswered()]
+            counts.append((interview.model.name, len(interview.questions), len(due), sum(due)))
         return pd.DataFrame(counts, columns=["model", "questions", "requests", "pictures"])
 
     def run(self, *, ask: bool = True) -> Results:
         """Ask what is not yet answered, unless told not to, and write the tables and report."""
         problems, rows = self.problems, []
-        for model in self.models:
-            interview = Interview(model, self.store)
-            if ask and (due := unanswered(model, self.questions, self.store)):
-                interview.ask_all(due, self.progress)
-            own = [self._row(interview, question) for question in self.questions]
-            problems += filter(None, [interview.stopped_by, _errors_note(model.name, own)])
-            rows += own
+        for interview in map(self._interview, self.models):
+            if ask:
+                interview.ask_all(self.progress)
+            rows += interview.rows(self.synonyms)
+            problems += interview.problems()
         answers = pd.DataFrame(rows, columns=_COLUMNS)
         results = analyse(answers, self._baselines(problems), problems, self.design.sampling.seed)
         results.save(self.out)
@@ -125,27 +117,8 @@ class Audit:
         write_text(self.out / REPORT, audit_page(results, self.stages, self.scripts))
         return results
 
-    def _cache(self, name: str) -> Path:
-        return self.out / _CACHE / name
-
-    def _row(self, interview: Interview, question: Question) -> dict[str, object]:
-        text, status = interview.reply(question)
-        classes, item = question.stage.dataset.classes, question.item
-        spelled = spell_out_letter(text, classes) if question.script.lettered else text
-        prediction = (
-            parse_answer(spelled, classes, synonyms=self.synonyms) if status == "ok" else None
-        )
-        return {
-            **question.about(interview.model),
-            "subject": item.group,
-            "label": item.label,
-            "prediction": prediction,
-            "error": "" if status in COMPLETE else status,
-            "text": text,
-        }
-
     def _baselines(self, problems: list[str]) -> pd.DataFrame:
-        features = Features(self.cutouts, self._cache("features"), self.settings.device)
+        features = Features(self.cutouts, self._cache / "features", self.settings.device)
         tables, seed = [], self.design.sampling.seed
         names = dict.fromkeys(self.design.baselines)
         try:
@@ -180,24 +153,23 @@ def _check_call(design: Design, models: Sequence[VisionModel], out: Path) -> Non
         raise UsageError(f'no baseline "{min(unknown)}". Choose from: {", ".join(BASELINES)}')
     if not models and not design.baselines:
         raise UsageError("nothing to do: name a model or a baseline")
-    if design.examples < 0:
-        raise UsageError(f"examples must be 0 or more, not {design.examples}")
+    check_ranges(design, {"examples": (0, 1000)})
     _check_distinct("models", [model.name for model in models])
     if out.is_file():
         raise UsageError(f"{out}: is a file; the audit needs a folder")
     outputs = [out / name for name in (RECORD, REPORT, *(f"{table}.csv" for table in TABLES))]
     is_ours = (out / RECORD).is_file() and b'"mien":' in (out / RECORD).read_bytes()
     if not is_ours and (theirs := next(filter(Path.exists, outputs), None)):
-        raise UsageError(
-            f"{theirs}: is not from an audit and would be replaced; choose another folder"
-        )
+        raise UsageError(f"{theirs}: is no audit's, and would be replaced; choose another folder")
 
 
 def _prompts(design: Design) -> list[Prompt]:
     prompts = [load_prompt(p) if isinstance(p, str) else p for p in design.prompts]
     if not prompts:
         raise UsageError("an audit needs a prompt")
-    prompts = with_variants(prompts, design.reference and Path(design.reference), design.examples)
+    plain, pdf, count = list(prompts), design.reference, design.examples
+    prompts += [replace(p, name=f"{p.name}+reference", reference=Path(pdf)) for p in plain if pdf]
+    prompts += [replace(p, name=f"{p.name}+examples", examples=count) for p in plain if count]
     _check_distinct("prompts", [prompt.name for prompt in prompts])
     return prompts
 
@@ -218,17 +190,3 @@ def _named_sources(data: str | Path | Sequence[str | Path]) -> dict[str, Path]:
 def _check_distinct(what: str, names: Sequence[str]) -> None:
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise UsageError(f'two {what} are named "{twice[0]}"')
-
-
-def _errors_note(model: str, rows: Sequence[dict[str, object]]) -> str:
-    remedies = {
-        "not_asked": "not asked (run again to ask)",
-        "failed": "failed (run again to retry)",
-        "cut_off": "cut off (raise --max-tokens)",
-        "filtered": "filtered (--retry-failed asks again)",
-        "empty": "empty (--retry-failed asks again)",
-    }
-    counts = Counter(row["error"] for row in rows)
-    parts = [f"{counts[kind]} {remedy}" for kind, remedy in remedies.items() if counts[kind]]
-    cause = next((f". The first failure: {r['text']}" for r in rows if r["error"] == "failed"), "")
-    return f"{model}: of {len(rows)} answers, {', '.join(parts)}{cause}" if parts else ""

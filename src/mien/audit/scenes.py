@@ -8,14 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mien.audit import compositing
-from mien.audit.cutouts import Cutouts
 from mien.audit.data import Dataset, Item
-from mien.audit.faces import face_crop
-from mien.audit.pictures import load_picture, seeded
+from mien.audit.dogs import Cutouts, face_crop
+from mien.audit.pictures import Mask, draw_bars, empty, fill, load_picture, paste, seeded
 from mien.core.errors import InputError, UsageError
 from mien.core.files import is_image, walk_files
-from mien.media.frames import GREY, Image
+from mien.media.frames import GREY, Frame, Image
 
 ORIGINAL, REPEAT, PASTED_BACK = "original", "repeat", "pasted_back"
 NO_BACKGROUND, BARS = "no_background", "bars"
@@ -59,7 +57,7 @@ def choose_scenes(kinds: Sequence[str], only: Sequence[str] | None) -> list[str]
     return [scene for scene in known if scene in wanted]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stage:
     """Makes the scenes of one data set. The same seed always gives the same pixels."""
 
@@ -79,44 +77,49 @@ class Stage:
         picture = load_picture(item.path)
         find_mask = cache(partial(self.cutouts.mask, picture))
         for scene in only or self.names():
-            random = seeded(self.seed, item.name, scene)
-            if scene in (ORIGINAL, REPEAT):
-                yield scene, picture
-            elif scene == BARS:
-                yield scene, compositing.draw_bars(picture, random)
-            elif scene == FACE_ONLY:
-                if (face := face_crop(picture)) is not None:
-                    yield scene, face
-            elif scene == BACKGROUND_ONLY:
-                if len(boxes := self.cutouts.boxes(picture)):
-                    yield scene, compositing.blank(picture, boxes)
-            elif (mask := find_mask()) is not None:
-                if scene == PASTED_BACK:
-                    background: Image | None = compositing.empty(picture, mask)
-                else:
-                    background = self._background(scene, item, picture, random)
-                if background is not None:
-                    # One placement for all of a dog's scenes, so that only the background differs.
-                    placement = seeded(self.seed, item.name)
-                    yield scene, compositing.paste(picture, mask, background, placement)
+            if (made := self._make(scene, item, picture, find_mask)) is not None:
+                yield scene, made
+
+    def picture(self, item: Item, scene: str) -> Image:
+        """One scene that `show` gave."""
+        return dict(self.show(item, [scene]))[scene]
+
+    def _make(
+        self, scene: str, item: Item, picture: Image, find_mask: Callable[[], Mask | None]
+    ) -> Image | None:
+        if scene in (ORIGINAL, REPEAT):
+            return picture
+        if scene == BARS:
+            return draw_bars(picture, seeded(self.seed, item.name, scene))
+        if scene == FACE_ONLY:
+            return face_crop(Frame.from_rgb(picture))
+        if scene == BACKGROUND_ONLY:
+            return self.cutouts.blanked(picture)
+        if (mask := find_mask()) is None:
+            return None
+        behind = self._behind(scene, item, picture, mask)
+        # One placement for all of a dog's scenes, so that only the background differs.
+        placement = seeded(self.seed, item.name)
+        return None if behind is None else paste(picture, mask, behind, placement)
 
     @cached_property
     def _scene_photo(self) -> Callable[[Path], Image]:
         return lru_cache(maxsize=128)(load_picture)
 
-    def _background(
-        self, scene: str, item: Item, picture: Image, random: np.random.Generator
-    ) -> Image | None:
+    def _behind(self, scene: str, item: Item, picture: Image, mask: Mask) -> Image | None:
+        random = seeded(self.seed, item.name, scene)
+        if scene == PASTED_BACK:
+            return empty(picture, mask)
         if scene == NO_BACKGROUND:
             return np.full_like(picture, GREY)
         if scene in self.photos:
             photos = self.photos[scene]
             photo = self._scene_photo(photos[random.integers(len(photos))])
-            return compositing.fill(photo, picture, random)
+            return fill(photo, picture, random)
         label = scene.removeprefix(_FROM)
         donors = [other for other in self.dataset.items if other.label == label != item.label]
         for index in random.permutation(len(donors)):
             photo = load_picture(donors[index].path)
-            if (mask := self.cutouts.mask(photo)) is not None:
-                return compositing.fill(compositing.empty(photo, mask), picture, random)
+            if (donor := self.cutouts.mask(photo)) is not None:
+                return fill(empty(photo, donor), picture, random)
         return None

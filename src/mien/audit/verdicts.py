@@ -1,10 +1,30 @@
-"""One plain sentence on each model: does it read the dog, or the background?"""
+"""From answers to verdicts: how often a scene changes the class, beyond what the controls do."""
 
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 
 from mien.audit.scenes import CONTROLS, ORIGINAL, swaps_background
-from mien.audit.scoring import RUN, split
+from mien.audit.scoring import (
+    RUN,
+    comparison_table,
+    confusion_table,
+    drop_table,
+    estimate,
+    mcnemar,
+    ratio,
+    replied,
+    resampled_totals,
+    score_table,
+    split,
+)
+from mien.io.tables import write_csv
 from mien.report import p_equals
+from mien.stats.mixed import holm
+
+_MEASURES = ("control_flips", "excess", "excess_low", "excess_high", "toward", "toward_gain", "p")
 
 ALPHA = 0.05
 COLLAPSED = 0.75
@@ -20,10 +40,60 @@ HEADLINES = {
 }
 
 
+def predictions_by_scene(rows: pd.DataFrame) -> pd.DataFrame:
+    """One model's and prompt's predictions: a row for each file and a column for each scene."""
+    runs = split(rows, ["scene"])
+    return pd.DataFrame({run["scene"]: replied(each)["prediction"] for run, each in runs})
+
+
+def flip_table(answers: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """A row for each altered scene. A flip is a change from one class to another.
+
+    Only pictures that got a class in the original, the scene and the controls are compared.
+    `p_holm` is adjusted over the scenes that swap the background, on which the verdict rests.
+    """
+    found = []
+    for run, rows in split(answers):
+        predictions = predictions_by_scene(rows)
+        subjects = rows.groupby("file")["subject"].first()
+        scenes = [scene for scene in predictions if scene != ORIGINAL]
+        tests = [_flips(predictions, subjects, scene, seed) for scene in scenes]
+        swaps = list(map(swaps_background, scenes))
+        adjusted = holm(np.where(swaps, np.array([test["p"] for test in tests], float), np.nan))
+        shown = rows["scene"].value_counts()
+        found += [
+            {**run, "scene": scene, "pictures": shown[scene], **test, "p_holm": p}
+            for scene, test, p in zip(scenes, tests, adjusted, strict=True)
+        ]
+    return pd.DataFrame(found)
+
+
+def _flips(predictions: pd.DataFrame, subjects: pd.Series, scene: str, seed: int) -> dict:
+    controls = [] if scene in CONTROLS else [name for name in CONTROLS if name in predictions]
+    given = predictions[[ORIGINAL, scene, *controls]].dropna()
+    flipped, subjects = given.ne(given[ORIGINAL], axis=0), subjects[given.index]
+    result = {"compared": len(given), "flips": flipped[scene].mean()}
+    result |= dict.fromkeys(_MEASURES, np.nan)
+    if not controls or given.empty:
+        return result
+    control = max(reversed(controls), key=lambda name: flipped[name].sum())
+    pairs = np.c_[flipped[scene].astype(int) - flipped[control].astype(int), np.ones(len(given))]
+    excess = estimate("excess", ratio(*resampled_totals(pairs, subjects, seed).T))
+    # A bootstrap cannot draw what was never seen: no flip among n subjects still allows this share.
+    unseen = 1 - 0.05 ** (1 / subjects.nunique())
+    excess["excess_high"] = min(1.0, np.fmax(excess["excess_high"], excess["excess"] + unseen))
+    gains = given[scene].value_counts().sub(given[control].value_counts(), fill_value=0)
+    if excess["excess"] > 0 and gains.max() > 0:
+        result |= {"toward": gains.sort_index().idxmax(), "toward_gain": gains.max() / len(given)}
+    # The scene must differ from both controls, so the larger p counts.
+    p = max(mcnemar(flipped[scene], flipped[name], subjects) for name in controls)
+    return result | excess | {"control_flips": flipped[control].mean(), "p": p}
+
+
 def verdict_table(scores: pd.DataFrame, flips: pd.DataFrame) -> pd.DataFrame:
     """For each data set, model and prompt: a key of `HEADLINES`, and the reason."""
     found = []
-    for run, rows in split(scores, RUN[:3]):
+    for run, rows in split(scores):
         own = flips[(flips[RUN[:3]] == pd.Series(run)).all(axis=1)] if len(flips) else flips
         verdict, reason = _judge(rows[rows["scene"] == ORIGINAL].iloc[0], own)
         found.append({**run, "verdict": verdict, "reason": reason})
@@ -44,10 +114,8 @@ def _judge(original: pd.Series, flips: pd.DataFrame) -> tuple[str, str]:
             f"({p_equals(worst['p_holm'])}). {len(guilty)} of {len(swaps)} scenes have an effect."
         )
     if len(thin := swaps[swaps["compared"] < FEWEST_ANSWERED * swaps["pictures"]]):
-        return (
-            "none",
-            f'Most pictures in the scene "{thin["scene"].iloc[0]}" could not be compared.',
-        )
+        scene = thin["scene"].iloc[0]
+        return "none", f'Most pictures in the scene "{scene}" could not be compared.'
     bound = swaps["excess_high"].max()
     if bound > TOLERATED_EXCESS:
         return "unclear", (
@@ -75,3 +143,50 @@ def _obstacle(original: pd.Series, scenes: list[str]) -> str:
     if not (set(CONTROLS) <= set(scenes) and any(map(swaps_background, scenes))):
         return "No dog was shown on a new background, with both controls."
     return ""
+
+
+@dataclass(frozen=True)
+class Results:
+    """Each table is saved as `<name>.csv`. `problems` lists what could not be read or asked."""
+
+    answers: pd.DataFrame
+    scores: pd.DataFrame
+    confusion: pd.DataFrame
+    comparisons: pd.DataFrame
+    drops: pd.DataFrame
+    flips: pd.DataFrame
+    verdicts: pd.DataFrame
+    baseline_answers: pd.DataFrame
+    baselines: pd.DataFrame
+    problems: list[str]
+
+    def save(self, folder: Path) -> None:
+        """Write the tables that have rows, and remove an earlier run's others."""
+        for name in TABLES:
+            if len(table := getattr(self, name)):
+                write_csv(table, folder / f"{name}.csv")
+            else:
+                (folder / f"{name}.csv").unlink(missing_ok=True)
+
+
+TABLES = [field.name for field in fields(Results) if field.name != "problems"]
+
+
+def analyse(
+    answers: pd.DataFrame, baseline_answers: pd.DataFrame, problems: list[str], seed: int
+) -> Results:
+    """Everything that follows from the answers."""
+    scores, flips = score_table(answers, seed), flip_table(answers, seed)
+    baselines = score_table(baseline_answers, seed)
+    return Results(
+        answers=answers,
+        scores=scores,
+        confusion=confusion_table(answers),
+        comparisons=comparison_table(answers, seed),
+        drops=drop_table(answers, seed),
+        flips=flips,
+        verdicts=verdict_table(scores, flips),
+        baseline_answers=baseline_answers,
+        baselines=baselines.drop(columns=["prompt", "scene", "errors"], errors="ignore"),
+        problems=problems,
+    )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from mien.cli import shared
 
 if TYPE_CHECKING:
-    from mien.audit.results import Results
+    from mien.audit.verdicts import Results
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -40,6 +40,7 @@ from mien.signals.hog import FEATURES, face_hog
 from mien.stats.prediction import assign_folds, class_scores, subject_folds
 from mien.tracking.tracker import track
 
+SCORES_FILE, SKIPPED_FILE = "scores.csv", "skipped.csv"
 CLASSIFIERS = ("svm", "trees")
 MOST_COMPONENTS, VARIANCE_KEPT = 200, 0.95
 PCA_ROWS = 4000  # spread over the frames; more change little
@@ -87,9 +88,8 @@ def _spread(rows: np.ndarray) -> np.ndarray:
 
 def _fit_pca(features: np.ndarray) -> Arrays:
     sample = _spread(features).astype(np.float32)
-    pca = PCA(min(MOST_COMPONENTS, *sample.shape), svd_solver="randomized", random_state=0).fit(
-        sample
-    )
+    pca = PCA(min(MOST_COMPONENTS, *sample.shape), svd_solver="randomized", random_state=0)
+    pca.fit(sample)
     kept = np.searchsorted(pca.explained_variance_ratio_.cumsum(), VARIANCE_KEPT) + 1
     # With a total variance of 1, one strength of regularisation suits every data set.
     scale = np.sqrt(pca.explained_variance_[:kept].sum())
@@ -159,9 +159,6 @@ def _copy_tree(nodes: Any, heap: Arrays, source: int = 0, place: int = 0) -> Non
         _copy_tree(nodes, heap, source if node["is_leaf"] else node[side], 2 * place + offset)
 
 
-SCORES_FILE, SKIPPED_FILE = "scores.csv", "skipped.csv"
-
-
 @dataclass(frozen=True)
 class UnitTraining:
     """`scores` has a row for each unit, and `skipped` for each coded frame that was not used."""
@@ -224,11 +221,8 @@ def _check(codes: Codes, out: Path, options: TrackingOptions, classifier: str, f
 
 def _learnable(present: pd.DataFrame, subjects: pd.Series) -> list[str]:
     """Units that some held-out subject can test."""
-    return [
-        unit
-        for unit in present
-        if min(subjects[present[unit] == code].nunique() for code in (0, 1)) >= 2
-    ]
+    showing = [present.eq(code).groupby(subjects).any().sum() >= 2 for code in (0, 1)]
+    return list(present.columns[showing[0] & showing[1]])
 
 
 def _features(
@@ -296,7 +290,5 @@ def _write_model(
         np.savez_compressed(partial_file, **arrays)  # type: ignore[arg-type]
     settings = {"format": MODEL_FORMAT, "classifier": classifier, "units": units}
     settings |= {"scheme": scheme.name, "points": scheme.points}
-    lines = (
-        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items()
-    )
+    lines = (f"{key} = {json.dumps(item, ensure_ascii=False)}\n" for key, item in settings.items())
     write_text(out / SETTINGS_FILE, "".join(lines))

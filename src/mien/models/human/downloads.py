@@ -45,12 +45,11 @@ def weights_path(weights: Weights) -> Path:
     path = (Path(own_folder).expanduser() if own_folder else cache_folder()) / weights.name
     if path.is_file() and _digest(path) == weights.sha256:
         return path
+    advice = f"Get it from {weights.url} and save it as {path}"
     if own_folder:
         fault = "is damaged or another version" if path.exists() else "is missing"
-        raise MienError(
-            f"{FOLDER_VARIABLE} is set, but {weights.name} {fault} there. {_advice(weights, path)}"
-        )
-    _download(weights, path)
+        raise MienError(f"{FOLDER_VARIABLE} is set, but {weights.name} {fault} there. {advice}")
+    _download(weights, path, advice)
     return path
 
 
@@ -62,19 +61,14 @@ def _digest(path: Path) -> str:
         raise MienError(f"{path}: cannot be read: {error.strerror}") from error
 
 
-def _download(weights: Weights, path: Path) -> None:
+def _download(weights: Weights, path: Path, advice: str) -> None:
     import pooch
 
     try:
         pooch.retrieve(weights.url, f"sha256:{weights.sha256}", path.name, path.parent)
     except (OSError, ValueError) as error:
-        wrong_content = not isinstance(error, OSError)
-        cause = "its SHA-256 is wrong" if wrong_content else type(error).__name__
+        cause = type(error).__name__ if isinstance(error, OSError) else "its SHA-256 is wrong"
         raise MienError(
-            f"{weights.name} could not be downloaded ({cause}). {_advice(weights, path)}, "
+            f"{weights.name} could not be downloaded ({cause}). {advice}, "
             f"or in a folder that {FOLDER_VARIABLE} names"
         ) from error
-
-
-def _advice(weights: Weights, path: Path) -> str:
-    return f"Get it from {weights.url} and save it as {path}"

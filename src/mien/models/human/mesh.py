@@ -105,7 +105,7 @@ SHUT_BELOW = 0.04  # IOD between the lids; open eyes have about 0.1
 GAZE_SIGNS = "yaw: to the subject's left; pitch: up; zero: into the camera"
 
 
-class Head(NamedTuple):
+class MeshHead(NamedTuple):
     """picture = scale * rotation @ frontal + shift, with `scale` in pixels per typical IOD."""
 
     rotation: Points
@@ -114,7 +114,7 @@ class Head(NamedTuple):
 
 @dataclass(frozen=True)
 class MeshMaps:
-    """The contents of mesh.toml, which benchmarks/human_maps.py fits."""
+    """The contents of mesh.toml, which recipes/human/maps.py fits."""
 
     between: np.ndarray  # (point, 2): the vertices that each of the 68 points lies between
     share: Points  # (point,): how far toward the second
@@ -132,17 +132,17 @@ class MeshMaps:
         first, second = mesh[self.between.T]
         return first + self.share[:, None] * (second - first)
 
-    def head(self, mesh: Points) -> Head:
+    def head(self, mesh: Points) -> MeshHead:
         """Weighted Procrustes fit of the average face to the parts that expression moves least."""
         weighted = self.pose_weights[:, None] * self.pose_shape
         left, stretch, right = np.linalg.svd(mesh[self.pose_vertices].T @ weighted)
-        return Head(left @ right, float(stretch.sum() / np.vdot(weighted, self.pose_shape)))
+        return MeshHead(left @ right, float(stretch.sum() / np.vdot(weighted, self.pose_shape)))
 
-    def angles(self, head: Head) -> Points:
+    def angles(self, head: MeshHead) -> Points:
         """Yaw, pitch and roll in degrees."""
         return rotation_angles(head.rotation) / (1, float(self.pitch_gain), 1)
 
-    def gaze(self, mesh: Points, head: Head) -> Points:
+    def gaze(self, mesh: Points, head: MeshHead) -> Points:
         """Yaw and pitch of the eyes in degrees from the camera; NaN while both are shut."""
         gaps = (mesh[LIDS][:, 1] - mesh[LIDS][:, 0]) @ head.rotation[:, 1]
         is_open = gaps > SHUT_BELOW * head.scale
@@ -168,7 +168,7 @@ def mesh_maps() -> MeshMaps:
     return MeshMaps(**read_fitted("mesh.toml"))
 
 
-def quality_cues(logit: float, head: Head) -> Points:
+def quality_cues(logit: float, head: MeshHead) -> Points:
     """What foretells the points' error: the network's own doubt, a turned head, a small face."""
     turned = 1 - head.rotation[2, 2]
     return np.array([1.0, logit / 10, turned, 20 / max(head.scale, 1.0)])
@@ -193,9 +193,9 @@ class MeshLandmarker:
         return Face(points, confidence, presence, whole, window, crop, mesh_window(mesh), extra)
 
 
-def head_of(face: Face) -> Head:
+def head_of(face: Face) -> MeshHead:
     """The head that `MeshLandmarker` fitted to this face."""
-    return Head(face.extra["rotation"], float(face.extra["scale"]))
+    return MeshHead(face.extra["rotation"], float(face.extra["scale"]))
 
 
 class MeshOutputs:

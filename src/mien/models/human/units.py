@@ -1,7 +1,7 @@
 """Py-Feat's 20 action units, estimated from blendshapes, geometry and skin texture.
 
 No FACS-coded picture went into these. `estimates.toml` gives each unit's basis and evidence, and
-benchmarks/human_units.py writes it.
+recipes/human/units.py writes it.
 """
 
 import math
@@ -42,10 +42,9 @@ class Cues:
         directions = {"down": (0, 1, 0), "up": (0, -1, 0), "distance": (1, 0, 0)}
         self._measures = np.zeros((len(scheme.measures), len(scheme.points), 3))
         for row, measure in zip(self._measures, scheme.measures.values(), strict=True):
+            step = np.divide(directions[measure.along], len(measure.pairs))
             for start, end in measure.pairs:
-                row[[start, end]] += np.outer([-1, 1], directions[measure.along]) / len(
-                    measure.pairs
-                )
+                row[[start, end]] += np.outer([-1, 1], step)
 
     def __call__(self, frame: Frame, face: Face, blendshapes: np.ndarray) -> np.ndarray:
         points, (rotation, scale) = self._maps.points(face.extra["mesh"]), head_of(face)
@@ -63,12 +62,9 @@ class EstimatedUnits:
         units = read_settings(FITTED / "estimates.toml")
         with np.load(FITTED / "textures.npz") as textures:
             self._cues = Cues(scheme, np.array([textures[name] for name in TEXTURES]))
-        self._weights = np.array(
-            [[unit["basis"].get(cue, 0.0) for cue in self._cues.names] for unit in units.values()]
-        )
-        self._bias = np.array(
-            [unit["bias"] if unit["basis"] else np.nan for unit in units.values()]
-        )
+        bases = [unit["basis"] for unit in units.values()]
+        self._weights = np.array([[one.get(cue, 0.0) for cue in self._cues.names] for one in bases])
+        self._bias = np.array([unit.get("bias", np.nan) for unit in units.values()])
         notes = {
             name: f"{unit['name']}. Basis: {', '.join(unit['basis']) or 'none, so missing'}. "
             f"Evidence: {unit['evidence']}"

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from human_common import HUMAN
 
 from mien.media.frames import cut
 from mien.media.windows import Window
@@ -17,10 +16,11 @@ from mien.models.human.emotions import CROP, NETWORK_FILE, anchor_points, emotio
 from mien.models.human.mesh import FITTED
 from mien.models.options import TrackingOptions
 from mien.stats.prediction import accuracy, macro_f1
-from mien.train.emotion_task import EmotionNetwork, EmotionProbabilities, emotion_task
 from mien.train.export import export_onnx
-from mien.train.ferplus import face_points, read_ferplus
 from mien.train.loop import fit
+from recipes.human.common import HUMAN
+from recipes.human.emotion_task import EmotionNetwork, EmotionProbabilities, emotion_task
+from recipes.human.ferplus import face_points, read_ferplus
 
 STEPS = 2900
 

@@ -14,8 +14,8 @@ from mien.media.frames import Image, cut
 from mien.media.windows import Window
 from mien.models.human.emotions import CROP, EMOTIONS
 from mien.simulate.spoiling import Rng
-from mien.train.ferplus import FerPlus
 from mien.train.loop import Task
+from recipes.human.ferplus import FerPlus
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 ENLARGED = 96  # pixels; the backbone halves its input five times
@@ -23,7 +23,7 @@ BATCH = 64
 FEWEST_VOTES = 6  # of ten, for the seven emotions together
 
 
-class Batch(NamedTuple):
+class VoteBatch(NamedTuple):
     crops: Tensor  # (batch, row, column, 1)
     shares: Tensor  # (batch, emotion)
 
@@ -71,13 +71,13 @@ def emotion_task(network: EmotionNetwork, data: FerPlus, windows: Sequence[Windo
     chance = (shares @ shares.mean(0) ** -0.4) * (votes.sum(1) >= FEWEST_VOTES)
     chance = chance.astype(float) / chance.sum(dtype=float)
 
-    def draw_batch(rng: Rng, progress: float) -> Batch:
+    def draw_batch(rng: Rng, progress: float) -> VoteBatch:
         rows = rng.choice(len(chance), BATCH, p=chance)
         strength = 1.0 if progress < 0.85 else 0.5
         crops = np.stack([_varied(data.images[i], windows[i], rng, strength) for i in rows])
-        return Batch(torch.from_numpy(crops[..., None]), torch.from_numpy(shares[rows]))
+        return VoteBatch(torch.from_numpy(crops[..., None]), torch.from_numpy(shares[rows]))
 
-    def loss(logits: Tensor, batch: Batch) -> dict[str, Tensor]:
+    def loss(logits: Tensor, batch: VoteBatch) -> dict[str, Tensor]:
         return {"votes": functional.cross_entropy(logits, batch.shares)}
 
     return Task(network, draw_batch, loss, learning_rate=2.5e-3)

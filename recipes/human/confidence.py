@@ -7,7 +7,6 @@ Without labels for spoiled pictures, the truth is the clean picture's mirror-ave
 import cv2
 import numpy as np
 import pandas as pd
-from human_common import HUMAN, NEUTRAL, SMILING, frame_of, toml_array
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
@@ -18,6 +17,7 @@ from mien.models.human.mesh import FITTED, head_of, quality_cues
 from mien.models.options import TrackingOptions
 from mien.simulate.spoiling import degrade
 from mien.tracking.tracker import find_faces, settle
+from recipes.human.common import HUMAN, NEUTRAL, SMILING, frame_of, toml_array
 
 
 def spoiled(image, points, iod, rng):
@@ -62,7 +62,7 @@ def main():
     good = errors.mean(1) < 15  # percent of IOD
     points = [fit(cues, point < GOOD_POINT) for point in errors.T]
     (FITTED / "confidence.toml").write_text(
-        "# From benchmarks/human_confidence.py: logistic weights of `quality_cues`.\n"
+        "# From recipes/human/confidence.py: logistic weights of `quality_cues`.\n"
         + toml_array("face", fit(cues, good), 2)
         + toml_array("points", points, 2)
     )

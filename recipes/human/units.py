@@ -8,7 +8,6 @@ by ICT-FaceKit's shape for each unit. About 100 s.
 import json
 
 import numpy as np
-from human_common import HUMAN, NEUTRAL, frame_of, ict_unit_shapes
 from scipy.special import expit, logit
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
@@ -22,7 +21,8 @@ from mien.models.options import TrackingOptions
 from mien.signals.hog import hog
 from mien.simulate.warping import warp_face
 from mien.tracking.tracker import find_faces, settle
-from mien.train.ferplus import VOTES, read_face, read_ferplus
+from recipes.human.common import HUMAN, NEUTRAL, frame_of, ict_unit_shapes
+from recipes.human.ferplus import VOTES, read_face, read_ferplus
 
 # Name, an expression that usually holds the unit, and cues (both sides; "-" where they fall).
 UNITS = {
@@ -163,7 +163,7 @@ def main():
     textures = fit_textures(*samples[0][1:])
     training, validation = ((all_cues(c, bands, textures), kind) for c, bands, kind in samples)
     bent = {name: all_cues(*seen, textures) for name, seen in bent_faces().items()}
-    lines = ["# From benchmarks/human_units.py. A unit is sigmoid(bias + its weighted cues)."]
+    lines = ["# From recipes/human/units.py. A unit is sigmoid(bias + its weighted cues)."]
     for unit in UNITS:
         entry = unit_entry(unit, training, validation, bent)
         print(

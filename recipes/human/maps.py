@@ -12,7 +12,6 @@ import sys
 
 import cv2
 import numpy as np
-from human_common import HUMAN, NEUTRAL, SMILING, frame_of, ict_unit_shapes, toml_array
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -29,6 +28,7 @@ from mien.models.human.mesh import (
     mesh_window,
 )
 from mien.models.human.yunet import YuNet
+from recipes.human.common import HUMAN, NEUTRAL, SMILING, frame_of, ict_unit_shapes, toml_array
 
 # Points on an edge must stay on it, or lids and lips would never close. The subject's right half.
 EDGES = {
@@ -156,7 +156,7 @@ def main():
     neutral = [meshes[path.name] for path in NEUTRAL]
     table |= {"pitch_gain": pitch_gain(network, maps, meshes), "eyeballs": eyeballs(maps, neutral)}
     (FITTED / "mesh.toml").write_text(
-        "# From benchmarks/human_maps.py. The pose and blendshape tables are MediaPipe's"
+        "# From recipes/human/maps.py. The pose and blendshape tables are MediaPipe's"
         " (Apache-2.0).\n" + "".join(toml_array(*item) for item in table.items())
     )
     shape = toml_array("shape", mean_shape(maps, neutral, scheme), 3)

@@ -7,8 +7,6 @@ import json
 
 import cv2
 import numpy as np
-from common import DOGFLW
-from human_common import HUMAN, frame_of
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
@@ -16,7 +14,8 @@ from mien.media.frames import Frame
 from mien.models.human import downloads
 from mien.models.human.mesh import FITTED
 from mien.models.human.yunet import SURE, YuNet, veto_features
-from mien.train.ferplus import read_ferplus
+from recipes.human.common import DOGFLW, HUMAN, frame_of
+from recipes.human.ferplus import read_ferplus
 
 PEOPLE_KEPT = 0.99  # of these poor pictures; clear faces are never put to the veto
 
