@@ -1,5 +1,6 @@
 """Where the dog is: boxes from DETR, outlines from SAM, and faces from mien's own model."""
 
+import heapq
 import json
 from functools import cache, cached_property
 from pathlib import Path
@@ -23,7 +24,7 @@ from mien.core.errors import MienError, require
 from mien.core.files import write_bytes, write_text
 from mien.media.frames import Frame, Image
 from mien.media.images import read_image
-from mien.media.video import Video
+from mien.media.video import read_frames
 from mien.media.windows import window_around
 from mien.models.assembly import load_model
 from mien.models.interfaces import Face, Model
@@ -236,12 +237,9 @@ def video_faces(path: Path, name: str, count: int, seed: int, store: Path) -> di
 def _sample_crops(path: Path, count: int, random: np.random.Generator) -> dict[int, Image]:
     """Every frame draws a lot; faces are sought only in those whose lot could still win."""
     kept: dict[float, tuple[int, Image]] = {}
-    with Video(path, rate=_SEARCH_RATE) as video:
-        for frame in video:
-            lot = random.random()
-            could_win = frame.planes and (len(kept) < count or lot < max(kept))
-            if could_win and (crop := face_crop(frame)) is not None:
-                kept[lot] = (frame.index, crop)
-                if len(kept) > count:
-                    del kept[max(kept)]
+    for frame in read_frames(path, rate=_SEARCH_RATE):
+        lot = random.random()
+        could_win = frame.planes and (len(kept) < count or lot < max(kept))
+        if could_win and (crop := face_crop(frame)) is not None:
+            kept = dict(heapq.nsmallest(count, {**kept, lot: (frame.index, crop)}.items()))
     return dict(kept.values())

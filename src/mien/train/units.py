@@ -23,8 +23,7 @@ from mien.io.tables import raise_problems, write_csv
 from mien.io.unit_codes import Codes
 from mien.measure.series import MIN_CONFIDENCE
 from mien.media.frames import Frame
-from mien.media.images import read_image
-from mien.media.video import Video
+from mien.media.video import Video, read_frames
 from mien.models.assembly import load_model
 from mien.models.folders import MODEL_FORMAT
 from mien.models.learned_units import (
@@ -268,19 +267,18 @@ def _coded_frames(
     path: Path, wanted: np.ndarray, by_time: bool, records: np.ndarray
 ) -> Iterator[Frame]:
     """The frames that were coded. `records` is filled with each moment's place among them."""
-    if is_image(path):
-        records[:] = 0
-        yield Frame.from_rgb(read_image(path))
-        return
-    with Video(path, threads=worker_threads()) as video:
-        for frame in video:
-            now, reach = (frame.time, 0.5 / video.fps) if by_time else (frame.index, 0.5)
-            report_progress(min(1.0, now / (wanted.max() + reach)))
-            if (due := (records < 0) & (wanted <= now + reach)).any():
-                records[due] = records.max() + 1
-                yield frame
-            if records.min() >= 0:
-                return
+    reach = 0.5
+    if by_time and not is_image(path):
+        with Video(path) as video:
+            reach /= video.fps
+    for frame in read_frames(path, threads=worker_threads()):
+        now = frame.time if by_time else frame.index
+        report_progress(min(1.0, now / (wanted.max() + reach)))
+        if (due := (records < 0) & (wanted <= now + reach)).any():
+            records[due] = records.max() + 1
+            yield frame
+        if records.min() >= 0:
+            return
 
 
 def _write_model(

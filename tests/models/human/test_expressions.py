@@ -14,7 +14,6 @@ from mien.models.interfaces import Face
 from mien.models.options import TrackingOptions
 from mien.signals.neutral import relative_to_neutral
 from mien.stats.prediction import accuracy
-from mien.train.ferplus import face_points, read_ferplus
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +57,10 @@ def test_the_au06_estimator_cannot_see_the_mouth(portrait, detect_pixels):
     np.testing.assert_array_equal(*bands)
 
 
-def test_the_shipped_emotion_network_reads_ferplus(human):
+def test_the_shipped_emotion_network_reads_ferplus(human, monkeypatch, pytestconfig):
+    monkeypatch.syspath_prepend(pytestconfig.rootpath)
+    from recipes.human.ferplus import face_points, read_ferplus
+
     assert (BUNDLED / "human/emotions.onnx").stat().st_size < 5_000_000
     split, model = (
         read_ferplus(human / "ferplus")["PublicTest"],
