@@ -130,8 +130,7 @@ def _judge(original: pd.Series, flips: pd.DataFrame) -> tuple[str, str]:
 
 
 def _obstacle(original: pd.Series, scenes: list[str]) -> str:
-    replies = 1 - original["errors"] / original["pictures"]
-    if replies < FEWEST_ANSWERED:
+    if 1 - original["errors"] / original["pictures"] < FEWEST_ANSWERED:
         return f"{original['errors']} of {original['pictures']} originals have no usable reply."
     if original["answered"] < FEWEST_ANSWERED:
         return f"It names a class for only {original['answered']:.0%} of the pictures."
