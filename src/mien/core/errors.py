@@ -1,5 +1,6 @@
 """What users are meant to read: errors and notices. Any other exception is a fault in mien."""
 
+import csv
 import importlib
 import logging
 from collections.abc import Iterator
@@ -7,6 +8,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+
+# What parsers raise on a file that is not what it claims to be.
+DAMAGE = (
+    *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError),
+    *(ArithmeticError, RuntimeError, csv.Error),
+)
 
 
 class MienError(Exception):
@@ -19,6 +26,19 @@ class InputError(MienError, ValueError):
 
 class UsageError(MienError, ValueError):
     """A wrong call, found before any work is done."""
+
+
+@contextmanager
+def blaming(path: Path, verdict: str = "damaged or cut short") -> Iterator[None]:
+    """Make any failure to read a file an `InputError` that starts with the file's name."""
+    try:
+        yield
+    except InputError as error:
+        cause = str(error).removeprefix(f"{path.name}: ").removeprefix(f"{path}: ")
+        raise InputError(f"{path}: {cause}") from error
+    except DAMAGE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{path}: {verdict}: {cause[:300]}") from error
 
 
 _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)

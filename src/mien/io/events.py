@@ -8,15 +8,13 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from python_calamine import CalamineWorkbook
 
-from mien.core.errors import InputError, UsageError, notice
+from mien.core.errors import InputError, UsageError, blaming, notice
 from mien.core.files import check_file, read_text
 from mien.io.tables import Table, column_name, parse_number, read_table
 
@@ -43,13 +41,8 @@ class Event(NamedTuple):
     file: str = ""
 
 
-@dataclass(frozen=True)
-class Observation:
-    """`playlist` is empty for live coding, and None where each event names its own file."""
-
-    name: str
-    events: list[Event]
-    playlist: Playlist | None
+# Its name, events and playlist, which is empty where each event names its own file, or none.
+Observation = tuple[str, list[Event], Playlist]
 
 
 def read_events(
@@ -71,8 +64,8 @@ def read_events(
     elif player != 1:
         raise UsageError(f"{path}: only a .boris project holds the offset of player {player}")
     else:
-        observations = _read_export(path, durations or {})
-    rows = [row for observation in observations for row in _placed(observation)]
+        observations = list(_read_export(path, durations or {}))
+    rows = [row for observation in observations for row in _placed(*observation)]
     events = pd.DataFrame(rows, columns=[*COLUMNS, "coded_start", "coded_end"])
     if unplaced := sorted(set(events["file"][events["start"].isna()])):
         notice(
@@ -83,14 +76,14 @@ def read_events(
     return events.astype(dict.fromkeys(events.columns[5:], float))
 
 
-def _placed(observation: Observation) -> Iterator[tuple[Any, ...]]:
-    for event in sorted(observation.events, key=lambda event: event.start):
-        for file, start, end in _pieces(event, observation.playlist):
+def _placed(name: str, events: list[Event], playlist: Playlist) -> Iterator[tuple[Any, ...]]:
+    for event in sorted(events, key=lambda event: event.start):
+        for file, start, end in _pieces(event, playlist):
             times = round(start, 6), round(end, 6), event.start, event.end
-            yield observation.name, file, event.subject, event.behavior, event.modifiers, *times
+            yield name, file, event.subject, event.behavior, event.modifiers, *times
 
 
-def _pieces(event: Event, playlist: Playlist | None) -> list[tuple[str, float, float]]:
+def _pieces(event: Event, playlist: Playlist) -> list[tuple[str, float, float]]:
     """The event's part in each file that it touches."""
     if not playlist:
         return [(event.file, event.start, event.end)]
@@ -115,18 +108,14 @@ def _slashed(file: str) -> str:
 
 
 def _read_project(path: Path, player: int) -> list[Observation]:
-    try:
+    with blaming(path, "not a BORIS project, or a damaged one"):
         project = json.loads(read_text(path))
         kinds = {entry["code"]: entry["type"] for entry in project["behaviors_conf"].values()}
         return [
-            Observation(name, _project_events(path, name, entry, kinds), _playlist(entry, player))
+            (name, _project_events(path, name, entry, kinds), _playlist(entry, player))
             for name, entry in project["observations"].items()
             if player == 1 or (entry.get("file") or {}).get(str(player))
         ]
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path}: not a BORIS project, or a damaged one ({error!r})") from error
 
 
 def _playlist(entry: dict[str, Any], player: int) -> Playlist:
@@ -151,7 +140,7 @@ def _project_events(
     for time, subject, code, modifiers, *_ in sorted(timed, key=lambda row: float(row[0])):
         key = (str(subject), str(code), str(modifiers))
         if code not in kinds:
-            raise InputError(f'{path}: observation "{name}" uses "{code}", not in the ethogram')
+            raise InputError(f'observation "{name}" uses "{code}", not in the ethogram')
         if not kinds[code].lower().startswith("state"):
             events.append(Event(*key, float(time), float(time)))
         elif key in running:
@@ -164,31 +153,19 @@ def _project_events(
     return events
 
 
-def _read_export(path: Path, durations: Mapping[str, float]) -> list[Observation]:
+def _read_export(path: Path, durations: Mapping[str, float]) -> Iterator[Observation]:
     table = read_table(path, required=["behavior"], aliases=_ALIASES)
     cells = table.cells
     if "start" not in cells and "time" not in cells:
         raise InputError(f'{path}: has no column "Start (s)", "start" or "Time"')
     # Exports from before BORIS 8 state the observation and its offset above the header.
-    preamble = _preamble(table) if "status" in cells and "observation" not in cells else {}
+    above = table.above if "status" in cells and "observation" not in cells else []
+    preamble = {column_name(row[0]): row[1] for row in above if len(row) > 1}
     names = cells.get("observation", pd.Series(preamble.get("observation_id", ""), cells.index))
-    observations = []
     for name, rows in cells.groupby(names, sort=False):
         part = Table(path, rows, table.separator)
         events = _whole_events(part) if "start" in cells else _paired_edges(part)
-        playlist = _export_playlist(part, events, preamble, durations)
-        observations.append(Observation(str(name), events, playlist))
-    return observations
-
-
-def _preamble(table: Table) -> dict[str, str]:
-    if table.separator:
-        rows = [line.split(table.separator) for line in read_text(table.path).splitlines()]
-    else:
-        with CalamineWorkbook.from_path(str(table.path)) as book:
-            rows = [list(map(str, row)) for row in book.get_sheet_by_index(0).to_python()]
-    above = rows[: table.cells.index.min() - 1] if len(table.cells) else []
-    return {column_name(row[0]): row[1].strip('" ') for row in above if len(row) > 1}
+        yield str(name), events, _export_playlist(part, events, preamble, durations)
 
 
 def _labels(table: Table) -> list[tuple[str, str, str]]:
@@ -245,7 +222,7 @@ def _paired_edges(table: Table) -> list[Event]:
 
 def _export_playlist(
     table: Table, events: list[Event], preamble: dict[str, str], durations: Mapping[str, float]
-) -> Playlist | None:
+) -> Playlist:
     first = {**preamble, **table.cells.iloc[0]}
     offset = parse_number(first.get("time_offset_s") or "0")
     if offset is None:
@@ -255,7 +232,7 @@ def _export_playlist(
         seconds = [parse_number(length.strip()) or math.nan for length in lengths]
         return _chain(source[1].strip("; ").split(";"), seconds, offset)
     if "total_length" not in first:
-        return None
+        return []
     in_order = sorted(events, key=lambda event: event.start)
     files = list(dict.fromkeys(event.file for event in in_order))
     if len(files) > 1 and set(files) & set(map(_slashed, durations)):

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 import cv2
 import numpy as np
 
-from mien.core.errors import InputError
+from mien.core.errors import InputError, blaming
 from mien.core.files import check_file, is_image, read_text, walk_files
 from mien.core.scheme import Scheme, scheme_template
 from mien.io.track_files import read
@@ -46,12 +46,8 @@ class Labelled:
 def read_labels(path: str | Path, scheme: Scheme) -> list[Labelled]:
     """Labels in the scheme's point order. Faces that lack an eye corner are left out."""
     path = Path(path)
-    try:
+    with blaming(path, "cannot be read as labels"):
         labelled = _read_any(path, scheme)
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, IndexError) as error:
-        raise InputError(f"{path}: cannot be read as labels ({error!r})") from error
     usable = [Labelled(e.path, e.faces[scheme.iod(e.faces) > 0], e.size) for e in labelled]
     if not (usable := [entry for entry in usable if len(entry.faces)]):
         raise InputError(
@@ -93,10 +89,9 @@ def _read_any(path: Path, scheme: Scheme) -> list[Labelled]:
     if tables:
         return [entry for table in tables.values() for entry in _read_deeplabcut(table, scheme)]
     pictures = {(f.parent.parent, f.stem): f for f in files if is_image(f)}
+    files = list(filter(_is_flw, files))
     return [
-        _read_flw(file, pictures.get((file.parent.parent, file.stem)), scheme)
-        for file in files
-        if _is_flw(file)
+        _read_flw(file, pictures.get((file.parent.parent, file.stem)), scheme) for file in files
     ]
 
 
@@ -145,9 +140,7 @@ def _read_coco(path: Path, scheme: Scheme) -> list[Labelled]:
 def _coco_picture(path: Path, name: str) -> Path:
     """Look where COCO exports put pictures: crops_train.json -> crops/, or train/, or images/."""
     folders = ["", path.stem, *path.stem.split("_"), "images"]
-    places = (
-        base / folder / name for base in (path.parent, path.parent / "..") for folder in folders
-    )
+    places = (path.parent / up / folder / name for up in ("", "..") for folder in folders)
     return next((place for place in places if place.is_file()), path.parent / name)
 
 

@@ -2,7 +2,7 @@
 
 The header is the first row that holds the required columns, so titles above it are passed over.
 Column names are lower-cased, with underscores for spaces. Rows keep the numbers that a spreadsheet
-shows, for messages.
+shows, for messages. Tools' large tables of numbers (`number_tables`) are sniffed here too.
 """
 
 import csv
@@ -11,9 +11,12 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
@@ -21,47 +24,13 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from mien.core.errors import InputError
 from mien.core.files import check_file, read_text, write_bytes
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def as_text(value: object) -> object:
-    """Keep a spreadsheet from running a cell as a formula, by a leading apostrophe.
-
-    >>> [as_text(cell) for cell in ("=1+1", "-5", "Rex")]
-    ["'=1+1", '-5', 'Rex']
-    """
-    if not isinstance(value, str) or not value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return value
-    return value if value[1:].replace(".", "", 1).isdecimal() and value[0] == "-" else f"'{value}"
-
-
-def csv_text(table: pd.DataFrame) -> str:
-    """The table without its index, with empty cells for missing values."""
-    safe = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = table[name].astype(object).map(as_text)
-    return safe.rename(columns=as_text).to_csv(
-        index=False, float_format="%.10g", lineterminator="\n"
-    )
-
-
-def csv_bytes(table: pd.DataFrame) -> bytes:
-    """`csv_text` as a file's content. Excel needs a byte-order mark for accents; R dislikes one."""
-    text = csv_text(table)
-    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
-
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write the table atomically."""
-    write_bytes(path, csv_bytes(table))
-
-
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "<na>", "-", "\u2013", "\u2014", "?", "."}
 MAX_BYTES, MAX_CELLS = 200_000_000, 50_000_000
-HEADER_WITHIN = 100  # rows
+HEADER_WITHIN = 200  # rows
 MAX_PROBLEMS_LISTED = 30
 
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x00\x1a"))
 # The minus sign, and the full-width forms of East Asian keyboards.
 _NUMBER_FORMS = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)}
@@ -69,6 +38,22 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE | 
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 Rows = list[list[str]]
+Aliases = Mapping[str, str]  # other names for columns, with the proper ones
+
+
+@dataclass(frozen=True)
+class Header:
+    """The row that looks most like a header, as written (`cells`) and as `names`."""
+
+    above: Rows
+    cells: list[str]
+    names: list[str]
+    absent: list[str]  # required columns that it lacks
+
+    @property
+    def fit(self) -> tuple[int, int]:
+        """Higher for a header with more of the required columns, and then with more columns."""
+        return -len(self.absent), sum(map(bool, self.names))
 
 
 @dataclass(frozen=True)
@@ -78,6 +63,7 @@ class Table:
     path: Path
     cells: pd.DataFrame
     separator: str | None  # None for a workbook
+    above: Sequence[list[str]] = ()  # the rows before the header
 
     def where(self, row: int) -> str:
         """The start of a message about a row."""
@@ -110,7 +96,7 @@ class Table:
 
 
 def read_table(
-    path: str | Path, *, required: Sequence[str] = (), aliases: Mapping[str, str] | None = None
+    path: str | Path, *, required: Sequence[str] = (), aliases: Aliases | None = None
 ) -> Table:
     """Read a table that has the `required` columns.
 
@@ -122,11 +108,33 @@ def read_table(
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a table")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _read_workbook(path, required, aliases or {})
+        return _table(path, *_read_workbook(path, required, aliases or {}), None)
     text = read_text(path)
-    starts = {mark: _split(path, text, mark, HEADER_WITHIN) for mark in ",;\t|"}
-    separator = max(starts, key=lambda mark: _fit(starts[mark], required, aliases or {}))
-    return _table(path, _split(path, text, separator), separator, required, aliases or {})
+    separator, header = sniff(text, required, aliases or {})
+    rows: Rows = []
+    try:
+        rows.extend(split_rows(text, separator))
+    except csv.Error as error:
+        raise InputError(f"{path.name}, row {len(rows) + 1}: {error}") from error
+    if text.count('"') % 2 and rows and any("\n" in cell for cell in rows[-1]):
+        raise InputError(f"{path.name}, row {len(rows)}: a quotation mark is never closed")
+    return _table(path, rows, header, separator)
+
+
+def sniff(text: str, required: Sequence[str], aliases: Aliases) -> tuple[str, Header]:
+    """The separator that gives the text its best header, and that header."""
+    headers = {}
+    for separator in ",;\t|":
+        headers[separator] = header = _find_header(split_rows(text, separator), required, aliases)
+        if required and header.fit > (0, 1):
+            break
+    return max(headers.items(), key=lambda item: item[1].fit)
+
+
+def split_rows(text: str, separator: str) -> Iterator[list[str]]:
+    """The text's rows of clean cells."""
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    return ([_cell_text(cell) for cell in row] for row in rows)
 
 
 def column_name(header: str) -> str:
@@ -174,22 +182,40 @@ def raise_problems(problems: Sequence[str], error: type[Exception] = InputError)
         raise error(f"{len(problems)} problems:\n  " + "\n  ".join(lines))
 
 
-def _split(path: Path, text: str, separator: str, limit: int | None = None) -> Rows:
-    """Rows of cells. A trial split, of the first `limit` rows, forgives broken quoting."""
-    source = io.StringIO(text, newline=None)
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    rows: Rows = []
-    try:
-        for row in reader:
-            rows.append([_cell_text(cell) for cell in row])
-            if len(rows) == limit:
-                break
-    except csv.Error as error:
-        if limit is None:
-            raise InputError(f"{path.name}, row {len(rows) + 1}: {error}") from error
-    if limit is None and text.count('"') % 2 and rows and any("\n" in c for c in rows[-1]):
-        raise InputError(f"{path.name}, row {len(rows)}: a quotation mark is never closed")
-    return rows
+def as_text(value: object) -> object:
+    """Keep a spreadsheet from running a cell as a formula, by a leading apostrophe.
+
+    >>> [as_text(cell) for cell in ("=1+1", "-5", "Rex")]
+    ["'=1+1", '-5', 'Rex']
+    """
+    if not isinstance(value, str) or not value.lstrip(" ").startswith(_FORMULA_STARTS):
+        return value
+    return value if value[1:].replace(".", "", 1).isdecimal() and value[0] == "-" else f"'{value}"
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """The table without its index, with empty cells for missing values."""
+    safe = table.copy()
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = table[name].astype(object).map(as_text)
+    safe = safe.rename(columns=as_text)
+    return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """`csv_text` as a file's content. Excel needs a byte-order mark for accents; R dislikes one."""
+    text = csv_text(table)
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write the table atomically."""
+    write_bytes(path, csv_bytes(table))
+
+
+def unguarded(text: str) -> str:
+    """Text without the apostrophe that `as_text` adds."""
+    return text[1:] if text.startswith("'") and as_text(text[1:]) == text else text
 
 
 def _cell_text(value: object) -> str:
@@ -198,33 +224,27 @@ def _cell_text(value: object) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
-    text = clean_text(str(value))
-    # mien's own CSV files guard a would-be formula with an apostrophe.
-    return text[1:] if text.startswith("'") and as_text(text[1:]) == text else text
+    return unguarded(clean_text(str(value)))
 
 
-def _read_workbook(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> Table:
+def _read_workbook(path: Path, required: Sequence[str], aliases: Aliases) -> tuple[Rows, Header]:
     merges = path.suffix.lower() != ".ods"
     try:
         with CalamineWorkbook.from_path(str(path)) as book:
-            sheets = {
-                sheet.name: _sheet_rows(
-                    path, book.get_sheet_by_name(sheet.name, load_merged_cells=merges)
-                )
-                for sheet in book.sheets_metadata
-                if sheet.visible == SheetVisibleEnum.Visible
-            }
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            loaded = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in shown)
+            sheets = {sheet.name: _sheet_rows(path, sheet) for sheet in loaded} or {"": []}
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: cannot be read as a workbook: {error}") from error
-    fits = {name: _fit(rows, required, aliases) for name, rows in sheets.items()}
-    complete = [name for name, fit in fits.items() if required and fit[0] == len(required)]
+    headers = {name: _find_header(rows, required, aliases) for name, rows in sheets.items()}
+    complete = [name for name, header in headers.items() if required and not header.absent]
     if any(sheets[name] != sheets[complete[0]] for name in complete):
         raise InputError(
             f"{path}: sheets {_quoted(complete)} all have the columns {_quoted(required)}; "
             "keep one, and hide or remove the others"
         )
-    best = max(sheets, key=lambda name: (fits[name][0], fits[name][1] > 0), default="")
-    return _table(path, sheets.get(best, []), None, required, aliases)
+    best = max(sheets, key=lambda name: (-len(headers[name].absent), any(headers[name].names)))
+    return sheets[best], headers[best]
 
 
 def _sheet_rows(path: Path, sheet: CalamineSheet) -> Rows:
@@ -239,7 +259,7 @@ def _sheet_rows(path: Path, sheet: CalamineSheet) -> Rows:
     return rows
 
 
-def _names(row: list[str], aliases: Mapping[str, str]) -> list[str]:
+def _names(row: list[str], aliases: Aliases) -> list[str]:
     names = [column_name(cell) for cell in row]
     for alias, proper in aliases.items():
         if alias in names and proper not in names:
@@ -247,39 +267,29 @@ def _names(row: list[str], aliases: Mapping[str, str]) -> list[str]:
     return names
 
 
-def _header_index(rows: Rows, required: Sequence[str], aliases: Mapping[str, str]) -> int:
-    start = rows[:HEADER_WITHIN]
-    if required:
-        found = [len(set(required) & set(_names(row, aliases))) for row in start]
-        if any(found):
-            return found.index(max(found))
-    widths = [sum(map(bool, row)) for row in start]
-    usual = Counter(width for width in widths if width).most_common(1)
-    return next((i for i, width in enumerate(widths) if usual and width >= usual[0][0]), 0)
+def _find_header(rows: Iterable[list[str]], required: Sequence[str], aliases: Aliases) -> Header:
+    """The first row with most of the required columns, or else the first of the usual width."""
+    tried: list[Header] = []
+    with suppress(csv.Error):  # a wrong separator can break the quoting
+        for row in islice(rows, HEADER_WITHIN):
+            names = _names(row, aliases)
+            absent = [name for name in required if name not in names]
+            tried.append(Header([earlier.cells for earlier in tried], row, names, absent))
+            if required and tried[-1].fit > (0, 1):
+                return tried[-1]
+    tried = [header for header in tried if any(header.cells)] or [Header([], [], [], [*required])]
+    if len((best := min(tried, key=lambda header: len(header.absent))).absent) < len(required):
+        return best
+    widths = [sum(map(bool, header.cells)) for header in tried]
+    return next(h for h, width in zip(tried, widths, strict=True) if width >= mode(widths))
 
 
-def _fit(rows: Rows, required: Sequence[str], aliases: Mapping[str, str]) -> tuple[int, int]:
-    """How many required columns, and how many columns in all, the best header row has."""
-    names = _names(rows[_header_index(rows, required, aliases)], aliases) if rows else []
-    return len(set(required) & set(names)), sum(map(bool, names))
-
-
-def _table(
-    path: Path,
-    rows: Rows,
-    separator: str | None,
-    required: Sequence[str],
-    aliases: Mapping[str, str],
-) -> Table:
+def _table(path: Path, rows: Rows, header: Header, separator: str | None) -> Table:
     if not any(map(any, rows)):
         raise InputError(f"{path}: the table is empty")
-    top = _header_index(rows, required, aliases)
-    header, names = rows[top], _names(rows[top], aliases)
-    problems = [
-        f'{path.name}: has no column "{name}"; row {top + 1} has {_quoted(filter(None, header))}'
-        for name in required
-        if name not in names
-    ]
+    top, names = len(header.above), header.names
+    present = f"row {top + 1} has {_quoted(filter(None, header.cells))}"
+    problems = [f'{path.name}: has no column "{name}"; {present}' for name in header.absent]
     problems += [
         f'{path.name}, row {top + 1}: {count} columns are named "{name}"'
         for name, count in Counter(filter(None, names)).items()
@@ -289,18 +299,15 @@ def _table(
     body = {
         number: row + [""] * (len(names) - len(row))
         for number, row in enumerate(rows[top + 1 :], top + 2)
-        if row != header and any(cell for cell, name in zip(row, names, strict=False) if name)
+        if row != header.cells and any(cell for cell, name in zip(row, names, strict=False) if name)
         if not (len(names) > 1 and row[0].startswith("#") and not any(row[1:]))
     }
-    raise_problems(
-        [
-            f'{path.name}, row {number}: more cells than the header; is a "{separator}" unquoted?'
-            for number, row in body.items()
-            if any(row[len(names) :])
-        ]
-    )
+    overflow = f'more cells than the header; is a "{separator}" unquoted?'
+    long = [number for number, row in body.items() if any(row[len(names) :])]
+    raise_problems([f"{path.name}, row {number}: {overflow}" for number in long])
     columns = {name: [row[i] for row in body.values()] for i, name in enumerate(names) if name}
-    return Table(path, pd.DataFrame(columns, index=list(body), dtype=object), separator)
+    cells = pd.DataFrame(columns, index=list(body), dtype=object)
+    return Table(path, cells, separator, header.above)
 
 
 def _quoted(names: Iterable[str]) -> str:

@@ -1,33 +1,32 @@
 """Read any supported tool's tracks, recognised by content, and write them."""
 
-import csv
 import importlib
 import numbers
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from mien.core.errors import InputError, UsageError
+from mien.core.errors import DAMAGE, InputError, UsageError, blaming
 from mien.core.files import check_file
 from mien.core.scheme import Scheme, load_scheme
 from mien.core.tracks import source_of, validate_tracks
 from mien.io.formats.naming import with_known_scheme, with_scheme
-from mien.io.formats.recognition import HDF5_SIGNATURE, recognise
-from mien.io.formats.records import Request
+from mien.io.formats.records import Source
 
 _BINARY_SUFFIXES = {".nc", ".h5", ".hdf5", ".slp", ".nwb", ".parquet"}
 TRACK_SUFFIXES = {*_BINARY_SUFFIXES, ".csv", ".tsv", ".txt", ".json"}
 # Each output format's module and function.
 WRITERS = {
-    "netcdf": ("netcdf", "write"),
-    "wide": ("tidy", "write_wide"),
-    "long": ("tidy", "write_long"),
-    "parquet": ("parquet", "write"),
-    "deeplabcut": ("deeplabcut", "write"),
-    "coco": ("coco", "write"),
+    "netcdf": "netcdf.write",
+    "wide": "tidy.write_wide",
+    "long": "tidy.write_long",
+    "parquet": "tidy.write_parquet",
+    "deeplabcut": "deeplabcut.write",
+    "coco": "coco.write",
 }
 _BY_SUFFIX = {".nc": "netcdf", ".csv": "long", ".parquet": "parquet", ".json": "coco"}
 _SYNONYMS = {"nc": "netcdf", "dlc": "deeplabcut", "csv": "long"}
@@ -35,11 +34,65 @@ _READS = (
     "mien, movement, DeepLabCut, Lightning Pose, SLEAP, NWB, OpenFace, Py-Feat, iMotions, "
     "Affectiva, COCO or ELD"
 )
-# What parsers raise on a file that is not what it claims to be.
-_DAMAGE = (
-    *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError),
-    *(ArithmeticError, RuntimeError, csv.Error),
-)
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+SAMPLE_BYTES = 1 << 17
+
+# Each pattern is tried on the lower-cased start of the file, with commas for any separator.
+_TABLES = {
+    "deeplabcut": r"^scorer,(dlc|.*\s+(bodyparts|individuals),)|^bodyparts,.*\s+coords,",
+    "eld": r"\bframe_count,time_sec,id,conf,landmarks\b",
+    "tidy": r"^(?=.*\bface_confidence\b)(?=.*\bsegment\b)(?=.*\bstatus\b)",
+    "pyfeat": r"\bfacerectx,|,facerectx$",
+    "imotions": r"^#study\b.*:|^#info,|^(?=.*\beventsource\b)(?=.*\btimestamp\b)",
+    "openface": r"^(?=.*\b(confidence|success),)(?=.*\b(gaze_0_x|pose_tx|x_67|au01_[rc])\b)"
+    r"|^frame,(face_id,)?timestamp,confidence,success\b",
+}
+_JSON = {"imotions.read_affectiva": '"browfurrow"', "coco": '"keypoints"'}
+_HDF5 = {"track_occupancy": "sleap.read_analysis", "pred_points": "sleap", "processing": "nwb"}
+
+
+def recognise(path: Path) -> str | None:
+    """The module that reads the file, with the function if it is not `read`, or else None.
+
+    A damaged file may raise instead.
+    """
+    with path.open("rb") as file:
+        head = file.read(SAMPLE_BYTES)
+        file.seek(max(0, path.stat().st_size - SAMPLE_BYTES))
+        tail = file.read()
+    if head.startswith(HDF5_SIGNATURE):
+        return _hdf5_format(path)
+    if head.startswith((b"CDF\x01", b"CDF\x02")):
+        return "netcdf" if b"keypoint" in head else None
+    if head.startswith(b"PAR1"):
+        if not tail.endswith(b"PAR1"):
+            raise InputError("a Parquet file that is cut short")
+        return "tidy.read_parquet" if b"face_confidence" in head + tail else None
+    text = _ascii(head)
+    if text.lstrip().startswith(("{", "[")):
+        # A large COCO file names its points at the very end.
+        whole = text + _ascii(tail)
+        if re.match(r'\s*\{\s*"(images|info|licenses)"', text) and not whole.rstrip().endswith("}"):
+            return "coco"
+        return next((name for name, mark in _JSON.items() if mark in whole), None)
+    lines = re.sub(r" *[,;\t|] *", ",", "\n".join(text.replace('"', "").splitlines()[:200]))
+    return next((name for name, mark in _TABLES.items() if re.search(mark, lines, re.M)), None)
+
+
+def _ascii(sample: bytes) -> str:
+    """Enough for the marks, which are ASCII in every encoding."""
+    return sample.replace(b"\0", b"").decode("ascii", "ignore").lower()
+
+
+def _hdf5_format(path: Path) -> str | None:
+    import h5py
+
+    with h5py.File(path) as file:
+        if "format_version" in file.attrs or "position" in file:
+            return "netcdf"
+        if any("pandas_type" in node.attrs for node in file.values()):
+            return "deeplabcut.read_h5"
+        return next((name for key, name in _HDF5.items() if key in file), None)
 
 
 def holds_tracks(path: Path) -> bool:
@@ -54,7 +107,7 @@ def holds_tracks(path: Path) -> bool:
         if suffix in _BINARY_SUFFIXES and not head.startswith((HDF5_SIGNATURE, b"CDF", b"PAR1")):
             return True
         return (suffix == ".csv" and not head.strip(b"\0")) or recognise(path) is not None
-    except _DAMAGE:
+    except DAMAGE:
         return True
 
 
@@ -75,41 +128,22 @@ def read(
         raise UsageError(f"fps must be a number from 0.0001 to 100,000, not {fps!r}")
     meaning = None if scheme is None else load_scheme(scheme)
     check_file(path)
-    with _blaming(path):
+    with blaming(path), np.errstate(all="ignore"):
         if (name := recognise(path)) is None:
             raise InputError(f"unknown format: not a track file of {_READS}")
-        tracks = importlib.import_module(f"mien.io.formats.{name}").read(Request(path, fps, part))
+        tracks = _function(name)(Source(path, fps, part))
         for dim in ("keypoint", "individual"):
             if dim in tracks.dims and (labels := tracks.get_index(dim)).has_duplicates:
                 raise InputError(f'two {dim}s are named "{labels[labels.duplicated()][0]}"')
         return with_scheme(tracks, meaning) if meaning else with_known_scheme(tracks)
 
 
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    """Make any failure to read an `InputError` that starts with the file's name."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except InputError as error:
-        raise InputError(
-            f"{path}: {str(error).removeprefix(f'{path.name}: ').removeprefix(f'{path}: ')}"
-        ) from error
-    except _DAMAGE as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{path}: damaged or cut short: {cause[:300]}") from error
-
-
 def output_format(path: Path, to: str | None) -> str:
     """The format that `to`, or else the file's suffix, asks for."""
-    name = (
-        _BY_SUFFIX.get(path.suffix.lower()) if to is None else _SYNONYMS.get(to.lower(), to.lower())
-    )
-    if name is None or name not in WRITERS:
-        raise UsageError(
-            f"{path}: end the name in {', '.join(_BY_SUFFIX)}, or give one of the formats "
-            f"{', '.join(WRITERS)}" + (f', not "{to}"' if to else "")
-        )
+    asked = _BY_SUFFIX.get(path.suffix.lower(), "") if to is None else to.lower()
+    if (name := _SYNONYMS.get(asked, asked)) not in WRITERS:
+        ways = f"end the name in {', '.join(_BY_SUFFIX)}, or give one of {', '.join(WRITERS)}"
+        raise UsageError(f"{path}: {ways}" + (f', not "{to}"' if to else ""))
     return name
 
 
@@ -122,8 +156,11 @@ def write(tracks: xr.Dataset, path: str | Path, *, to: str | None = None) -> Non
     name = output_format(path, to)
     validate_tracks(tracks)
     if name in ("deeplabcut", "coco") and "position" not in tracks:
-        raise InputError(
-            f"{source_of(tracks)}: holds no landmarks, which is all that {name} stores"
-        )
-    module, function = WRITERS[name]
-    getattr(importlib.import_module(f"mien.io.formats.{module}"), function)(tracks, path)
+        raise InputError(f"{source_of(tracks)}: holds no landmarks, all that {name} stores")
+    _function(WRITERS[name])(tracks, path)
+
+
+def _function(name: str) -> Callable[..., Any]:
+    """A format's module is loaded only when one of its files is met."""
+    module, _, function = name.partition(".")
+    return getattr(importlib.import_module(f"mien.io.formats.{module}"), function or "read")

@@ -1,4 +1,4 @@
-"""One module for each track file format, with `read(request)` and, for some, `write`.
+"""One module for each track file format, with `read(source)` and, for some, `write`.
 
 Readers raise `InputError` with the cause alone; `mien.io.track_files` adds the file's name.
 """

@@ -18,17 +18,18 @@ from mien.core.errors import InputError, notice
 from mien.core.files import read_text, write_text
 from mien.core.scheme import parse_scheme
 from mien.core.tracks import source_of
-from mien.io.formats.records import Records, Request, link_faces, number_within, to_tracks
+from mien.io.formats.frames import number_within
+from mien.io.formats.records import Records, Source, to_tracks
 
 Entry = dict[str, Any]
 
 
-def read(request: Request) -> xr.Dataset:
+def read(source: Source) -> xr.Dataset:
     """One category: that named by `part`, or else the one with most annotations."""
-    content = json.loads(read_text(request.path))
+    content = json.loads(read_text(source.path))
     if is_results := isinstance(content, list):
         content = _from_results(content)
-    category = _category(request, content)
+    category = _category(source, content)
     names, images = [str(name) for name in category["keypoints"]], content["images"]
     entries = [e for e in content["annotations"] if e["category_id"] == category["id"]]
     entries = [entry for entry in entries if entry.get("keypoints")]
@@ -53,7 +54,7 @@ def read(request: Request) -> xr.Dataset:
     if entries and all("score" in entry for entry in entries):
         records.face_confidence = np.r_[[np.nan] * len(images), [e["score"] for e in entries]]
     _arrange(records, images, entries, content.get("tracks", []))
-    return to_tracks(records, request)
+    return to_tracks(records, source)
 
 
 def _from_results(results: list[Entry]) -> Entry:
@@ -67,14 +68,14 @@ def _from_results(results: list[Entry]) -> Entry:
     }
 
 
-def _category(request: Request, content: Entry) -> Entry:
+def _category(source: Source, content: Entry) -> Entry:
     uses = Counter(entry["category_id"] for entry in content["annotations"])
     ranked = sorted(content["categories"], key=lambda category: -uses[category["id"]])
     named = {str(category["name"]): category for category in ranked if category.get("keypoints")}
-    if request.part is not None or len(named) < 2:
-        return named[request.choose(named, "categories with keypoints")]
+    if source.part is not None or len(named) < 2:
+        return named[source.choose(named, "categories with keypoints")]
     first, *others = named
-    notice(request.path, f'read category "{first}"; --part (part=) picks {", ".join(others)}')
+    notice(source.path, f'read category "{first}"; --part (part=) picks {", ".join(others)}')
     return named[first]
 
 
@@ -93,20 +94,15 @@ def _arrange(
     else:
         records.pictures = [str(entry.get("file_name", entry["id"])) for entry in images]
     ids: list[Any] = [entry.get("track_id") for entry in entries]
-    if (
-        None not in ids
-        and (ids or named)
-        and len(set(zip(ids, image[len(images) :], strict=True))) == len(ids)
-    ):
+    once_in_each = len(set(zip(ids, image[len(images) :], strict=True))) == len(ids)
+    if None not in ids and (ids or named) and once_in_each:
         names = {id_: str(id_) for id_ in sorted(set(ids))}
         names = {track["id"]: str(track["name"]) for track in named} or names
         number = {id_: place for place, id_ in enumerate(names)}
         records.individual = np.r_[empty, [number[id_] for id_ in ids]].astype(int)
         records.individuals = list(names.values())
     elif is_video and records.points is not None:
-        records.individual, records.individuals, records.new_segment = link_faces(
-            records.frame, records.points
-        )
+        records.follow_faces(records.points)
     else:
         within, records.individuals = number_within(image[len(images) :])
         records.individual = np.r_[empty, within]
@@ -164,9 +160,5 @@ def _own_category(tracks: xr.Dataset) -> Entry:
     scheme = parse_scheme(tracks.attrs["scheme"]) if "scheme" in tracks.attrs else None
     outlines = scheme.outlines if scheme and scheme.points == names else []
     links = [[a + 1, b + 1] for line in outlines for a, b in pairwise(line)]
-    return {
-        "id": 1,
-        "name": scheme.name if scheme else "face",
-        "keypoints": names,
-        "skeleton": links,
-    }
+    name = scheme.name if scheme else "face"
+    return {"id": 1, "name": name, "keypoints": names, "skeleton": links}

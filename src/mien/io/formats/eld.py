@@ -9,26 +9,25 @@ import xarray as xr
 
 from mien.core.scheme import load_scheme
 from mien.core.tracks import build_tracks, stride_for
-from mien.io.delimited import Delimited
-from mien.io.formats.records import Request, check_rate, check_size, frame_grid, whole_frames
+from mien.io.formats.frames import check_rate, check_size, frame_grid, whole_frames
+from mien.io.formats.records import Source
+from mien.io.number_tables import NumberTable
 
 _BRACKETS = str.maketrans("[],", "   ")
 
 
-def read(request: Request) -> xr.Dataset:
+def read(source: Source) -> xr.Dataset:
     """One dog, with a record for every frame that the detector should have analysed."""
     scheme = load_scheme("dog")
-    table = Delimited(request.path, "frame_count")
-    places = [table.need(name) for name in ("frame_count", "time_sec", "conf", "landmarks")]
-    cells = table.load(places[:3], places[3:])
-    numbers, times, scores, printed = (cells[place].to_numpy() for place in places)
+    table = NumberTable(source.path, "frame_count")
+    cells = table.load(table.need("frame_count", "time_sec", "conf", "landmarks"), ["landmarks"])
+    numbers, times, scores, printed = (values.to_numpy() for _, values in cells.items())
     frames = whole_frames(numbers)
     first, last = frames.argmin(), frames.argmax()
-    if request.fps or first == last:
-        fps = request.fps or 25  # a single frame's rate has no effect
+    if source.fps or first == last:
+        fps = source.fps or 25  # a single frame's rate has no effect
     else:
-        with np.errstate(divide="ignore"):
-            fps = (frames[last] - frames[first]) / (times[last] - times[first])
+        fps = (frames[last] - frames[first]) / (times[last] - times[first])
         check_rate(fps)
     grid = frame_grid(frames, int(np.gcd.reduce([stride_for(fps, 25), *(frames - frames[first])])))
     check_size((len(grid), len(scheme.points), 3))
@@ -48,5 +47,5 @@ def read(request: Request) -> xr.Dataset:
         face_confidence=face_confidence,
         scheme=scheme,
         software="ELD",
-        source=request.path.name,
+        source=source.path.name,
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mien.io.formats.records import check_size
+from mien.io.formats.frames import check_size
 
 
 def array(dataset: Any) -> NDArray[Any]:

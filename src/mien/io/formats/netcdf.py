@@ -14,40 +14,37 @@ import xarray as xr
 from mien.core.errors import InputError
 from mien.core.files import write_bytes
 from mien.core.tracks import FORMAT_VERSION, frame_rate, validate_tracks
-from mien.io.formats.recognition import HDF5_SIGNATURE
-from mien.io.formats.records import Records, Request, check_size, frames_from_times, to_tracks
+from mien.io.formats.frames import check_size, frames_from_times
+from mien.io.formats.records import Records, Source, to_tracks
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
 
-def read(request: Request) -> xr.Dataset:
+def read(source: Source) -> xr.Dataset:
     """mien's tracks as they were written, or movement's poses."""
-    with request.path.open("rb") as file:
-        engine = "h5netcdf" if file.read(8) == HDF5_SIGNATURE else "scipy"
-    with xr.open_dataset(
-        request.path, engine=engine, decode_times=False, decode_timedelta=False
-    ) as stored:
+    engine = "h5netcdf" if h5py.is_hdf5(source.path) else "scipy"
+    with xr.open_dataset(source.path, engine=engine, decode_times=False) as stored:
         for variable in stored.variables.values():
             check_size(variable.shape)
         tracks = stored.load().drop_encoding()
     if "format_version" not in tracks.attrs:
-        return _from_movement(tracks, request)
-    return as_stored(tracks, request)
+        return _from_movement(tracks, source)
+    return as_stored(tracks, source)
 
 
-def as_stored(tracks: xr.Dataset, request: Request) -> xr.Dataset:
+def as_stored(tracks: xr.Dataset, source: Source) -> xr.Dataset:
     """Check tracks that mien stored whole, and retime them if the user gave a rate."""
     if tracks.attrs["format_version"] > FORMAT_VERSION:
         raise InputError("written by a newer mien; upgrade to read it")
-    if request.fps:
-        tracks = tracks.assign_coords(time=tracks["frame"].values / request.fps)
+    if source.fps:
+        tracks = tracks.assign_coords(time=tracks["frame"].values / source.fps)
         rate = {"fps": frame_rate(tracks["time"].values)} if tracks.sizes["time"] > 1 else {}
         tracks = tracks.assign_attrs(time_unit="seconds", **rate)
     validate_tracks(tracks)
     return tracks
 
 
-def _from_movement(poses: xr.Dataset, request: Request) -> xr.Dataset:
+def _from_movement(poses: xr.Dataset, source: Source) -> xr.Dataset:
     poses = poses.rename({f"{d}s": d for d in ("keypoint", "individual") if f"{d}s" in poses.dims})
     if set(poses["position"].dims) != {"time", "space", "keypoint", "individual"}:
         raise InputError("its position is not by time, space, keypoint and individual")
@@ -55,23 +52,16 @@ def _from_movement(poses: xr.Dataset, request: Request) -> xr.Dataset:
         raise InputError("holds 3-D points; mien needs one camera's pixels")
     position = poses["position"].sel(space=["x", "y"])
     position = position.transpose("time", "individual", "space", "keypoint")
-    frames, animals, _, points = position.shape
-    scores = poses.get("confidence", xr.DataArray(np.nan)).broadcast_like(position[:, :, 0])
-    time, fps = poses["time"].values.astype(float), poses.attrs.get("fps")
-    if in_seconds := poses.attrs.get("time_unit") == "seconds":
-        frame = (time * fps).round() if fps else frames_from_times(time)
-    records = Records(
-        str(poses.attrs.get("source_software", "movement")),
-        frame=np.repeat(frame if in_seconds else time, animals),
-        individual=np.tile(np.arange(animals), frames),
-        individuals=[str(name) for name in poses["individual"].values],
-        points=position.values.reshape(-1, 2, points),
-        keypoints=[str(name) for name in poses["keypoint"].values],
-        # movement gives hand-placed points no confidence.
-        confidence=scores.fillna(1).values.reshape(-1, points),
-        time=np.repeat(time, animals) if in_seconds else None,
-    )
-    return to_tracks(records, request)
+    # movement gives hand-placed points no confidence.
+    scores = poses.get("confidence", xr.DataArray(1.0)).broadcast_like(position[:, :, 0]).fillna(1)
+    frame, time, fps = poses["time"].values.astype(float), None, poses.attrs.get("fps")
+    if poses.attrs.get("time_unit") == "seconds":
+        time, frame = frame, (frame * fps).round() if fps else frames_from_times(frame)
+    software = str(poses.attrs.get("source_software", "movement"))
+    records = Records.from_arrays(software, frame, position.values, scores.values, time=time)
+    records.individuals = [str(name) for name in poses["individual"].values]
+    records.keypoints = [str(name) for name in poses["keypoint"].values]
+    return to_tracks(records, source)
 
 
 def write(tracks: xr.Dataset, path: Path) -> None:

@@ -14,16 +14,17 @@ from numpy.typing import NDArray
 
 from mien.core.errors import InputError
 from mien.io.formats import hdf5
-from mien.io.formats.records import Records, Request, check_size, frames_from_times, to_tracks
+from mien.io.formats.frames import check_size, frames_from_times
+from mien.io.formats.records import Records, Source, to_tracks
 
 Series = tuple[NDArray[Any], NDArray[Any]]  # times, and (time, x y confidence)
 
 
-def read(request: Request) -> xr.Dataset:
+def read(source: Source) -> xr.Dataset:
     """The individuals of one processing module."""
-    with h5py.File(request.path) as file:
+    with h5py.File(source.path) as file:
         modules = {n: _members(m, "PoseEstimation") for n, m in file["processing"].items()}
-        chosen = request.choose((n for n, found in modules.items() if found), "pose modules")
+        chosen = source.choose((n for n, found in modules.items() if found), "pose modules")
         animals = {name: _animal(group) for name, group in modules[chosen].items()}
     keypoints = list(dict.fromkeys(point for animal in animals.values() for point in animal))
     if not keypoints:
@@ -35,19 +36,13 @@ def read(request: Request) -> xr.Dataset:
         for point, (own_time, values) in animal.items():
             rows = slice(None) if len(own_time) == len(time) else np.searchsorted(time, own_time)
             data[i, :, keypoints.index(point)][:, rows] = values.T
-    flat = data.transpose(3, 0, 1, 2).reshape(-1, 3, len(keypoints))
-    counts_frames = len(time) > 1 and bool((time == time.round()).all())
-    records = Records(
-        "NWB",
-        frame=np.repeat(time if counts_frames else frames_from_times(time), len(animals)),
-        individual=np.tile(np.arange(len(animals)), len(time)),
-        individuals=["1"] if list(animals) == ["PoseEstimation"] else list(animals),
-        points=flat[:, :2],
-        keypoints=keypoints,
-        confidence=flat[:, 2],
-        time=None if counts_frames else np.repeat(time, len(animals)),
-    )
-    return to_tracks(records, request)
+    data = data.transpose(3, 0, 1, 2)
+    timed = len(time) < 2 or (time != time.round()).any()
+    frame, stamps = (frames_from_times(time), time) if timed else (time, None)
+    records = Records.from_arrays("NWB", frame, data[:, :, :2], data[:, :, 2], time=stamps)
+    records.keypoints = keypoints
+    records.individuals = ["1"] if list(animals) == ["PoseEstimation"] else list(animals)
+    return to_tracks(records, source)
 
 
 def _members(group: Any, kind: str) -> dict[str, Any]:

@@ -5,82 +5,65 @@ radians about the camera's axes. Frames count from 1, but a live recording numbe
 usually ends in half a row.
 """
 
-import re
-
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from mien.core.errors import InputError
+from mien.core.scheme import load_scheme
 from mien.core.tracks import POSE_SIGNS
-from mien.io.delimited import Delimited
-from mien.io.formats.faces68 import named_columns, point_columns, points_of
-from mien.io.formats.records import (
-    ANGLES,
-    Columns,
-    Records,
-    Request,
-    frames_from_times,
-    number_within,
-    take_columns,
-    to_tracks,
-    whole_frames,
-)
+from mien.io.formats.frames import frames_from_times, number_within, whole_frames
+from mien.io.formats.records import Records, Signal, Source, to_tracks
+from mien.io.number_tables import NumberTable
 
 _KEYS = ("confidence", "frame", "timestamp", "face_id", "success")
-_POSE = {"yaw": "pose_Ry", "pitch": "pose_Rx", "roll": "pose_Rz"}
+_POSE = ("pose_Ry", "pose_Rx", "pose_Rz")
 _GAZE = [f"gaze_{eye}_{axis}" for eye in "01" for axis in "xyz"]
+_GAZE_SIGNS = "yaw: to the subject's left; pitch: up; both from the camera's axis"
+_SIGNS = {"head_pose": POSE_SIGNS, "gaze": _GAZE_SIGNS}
 
 
-def read(request: Request) -> xr.Dataset:
+def read(source: Source) -> xr.Dataset:
     """An individual for each `face_id`."""
-    table = Delimited(request.path, "confidence", "success")
-    keys = named_columns(table, {name: name for name in _KEYS})
-    pose, points = named_columns(table, _POSE), point_columns(table)
-    gaze = named_columns(table, {name: name for name in (*_GAZE, "gaze_angle_x", "gaze_angle_y")})
-    groups = {
-        "action_unit_intensity": _units(table, "r"),
-        "action_unit_presence": _units(table, "c"),
-        "head_position": named_columns(table, {axis: f"pose_T{axis}" for axis in "xyz"}),
-    }
-    wanted = [place for group in (keys, pose, gaze, *groups.values()) for place in group.values()]
-    is_live = (
-        "frame" in keys
-        and [row[keys["frame"] :][:1] for row in table.first_rows[:2]] == [["0"]] * 2
-    )
-    cells = table.load(wanted + points, drop_cut_row=is_live)
-    key = {name: cells[place].to_numpy() for name, place in keys.items()}
-    signals = take_columns(cells, groups) | _gaze(cells, gaze)
-    if len(pose) == len(_POSE):
-        angles = np.degrees(cells[list(pose.values())].to_numpy()) * [-1, -1, 1]
-        signals["head_pose"] = Columns(ANGLES, angles, POSE_SIGNS)
+    table = NumberTable(source.path, "confidence", "success")
+    plain = table.named([*_KEYS, *_POSE, *_GAZE, "gaze_angle_x", "gaze_angle_y"])
+    columns = plain | point_columns(table) | table.units(r"AU(\d\d)_r", "action_unit_intensity.")
+    columns |= table.units(r"AU(\d\d)_c", "action_unit_presence.")
+    columns |= table.named({axis: f"pose_T{axis}" for axis in "xyz"}, "head_position.")
+    place = plain.get("frame", len(table.names))
+    is_live = [row[place : place + 1] for row in table.first_rows] == [["0"]] * 2
+    cells = table.load(columns, drop_cut_row=is_live)
+    key = {name: cells[name].to_numpy() for name in plain}
     found = key.get("success", np.ones(len(cells))) > 0
-    records = Records(
-        "OpenFace",
-        _frames(key, len(cells)),
-        face_confidence=np.where(found, key.get("confidence", 1.0), np.nan),
-        signals=signals,
-        time=key.get("timestamp"),
-    )
-    records.points, records.keypoints = points_of(cells, points)
+    records = Records.from_table("OpenFace", _frames(key, len(cells)), cells, signs=_SIGNS)
+    records.face_confidence = np.where(found, key.get("confidence", 1.0), np.nan)
+    records.time = key.get("timestamp")
+    if gaze := _gaze(key):
+        records.signals["gaze"] = gaze
+    if set(_POSE) <= key.keys():
+        yaw, pitch, roll = np.degrees([key[name] for name in _POSE])
+        records.signals["head_pose"] = {"yaw": -yaw, "pitch": -pitch, "roll": roll}
     if "face_id" in key:
         ids, records.individual = np.unique(whole_frames(key["face_id"]), return_inverse=True)
         records.individuals = [str(number + 1) for number in ids]
-    elif table.find("face") is not None:  # the faces of one picture
+    elif table.named(["face"]):  # the faces of one picture
         records.frame = np.zeros(len(cells), int)
         records.individual, records.individuals = number_within(records.frame)
-    return to_tracks(records, request)
+    return to_tracks(records, source)
 
 
-def _units(table: Delimited, kind: str) -> dict[str, int]:
-    return {
-        name[:4].upper(): place
-        for place, name in enumerate(table.names)
-        if re.fullmatch(rf"AU\d\d_{kind}", name, re.IGNORECASE)
-    }
+def point_columns(table: NumberTable) -> dict[str, int]:
+    """x_0 to y_67, which Py-Feat also writes, if the file has points. X and Y are millimetres."""
+    points = load_scheme("human").points
+    names = {f"{axis}.{point}": f"{axis}_{n}" for axis in "xy" for n, point in enumerate(points)}
+    places = {name: place for place, name in enumerate(table.names)}
+    absent = [name for name in names.values() if name not in places]
+    if 0 < len(absent) < len(names):
+        raise InputError(f'has some of the {len(points)} points, but no column "{absent[0]}"')
+    return {} if absent else {column: places[name] for column, name in names.items()}
 
 
-def _frames(key: dict[str, NDArray[np.floating]], rows: int) -> NDArray[np.number]:
+def _frames(key: Signal, rows: int) -> NDArray[np.number]:
     if "frame" in key and (np.ptp(frames := whole_frames(key["frame"])) or frames[0]):
         return frames - min(1, frames.min())
     if "timestamp" in key and np.ptp(key["timestamp"]):
@@ -88,13 +71,12 @@ def _frames(key: dict[str, NDArray[np.floating]], rows: int) -> NDArray[np.numbe
     return number_within(whole_frames(key.get("face_id", np.zeros(rows))))[0]
 
 
-def _gaze(cells: pd.DataFrame, places: dict[str, int]) -> dict[str, Columns]:
-    if {"gaze_angle_x", "gaze_angle_y"} <= places.keys():
-        across, down = (cells[places[f"gaze_angle_{axis}"]].to_numpy() for axis in "xy")
-    elif set(_GAZE) <= places.keys():
-        x, y, z = cells[[places[name] for name in _GAZE]].to_numpy().reshape(-1, 2, 3).sum(1).T
+def _gaze(key: Signal) -> Signal:
+    if {"gaze_angle_x", "gaze_angle_y"} <= key.keys():
+        across, down = key["gaze_angle_x"], key["gaze_angle_y"]
+    elif set(_GAZE) <= key.keys():
+        x, y, z = np.reshape([key[name] for name in _GAZE], (2, 3, -1)).sum(0)
         across, down = np.arctan2(x, -z), np.arctan2(y, -z)
     else:
         return {}
-    signs = "yaw: to the subject's left; pitch: up; both from the camera's axis"
-    return {"gaze": Columns(ANGLES[:2], np.degrees(np.c_[across, -down]), signs)}
+    return {"yaw": np.degrees(across), "pitch": np.degrees(-down)}

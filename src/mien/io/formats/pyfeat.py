@@ -15,23 +15,10 @@ from numpy.typing import NDArray
 
 from mien.core.files import is_image
 from mien.core.tracks import POSE_SIGNS
-from mien.io.delimited import Delimited
-from mien.io.formats.faces68 import named_columns, point_columns, points_of
-from mien.io.formats.records import (
-    ANGLES,
-    SOURCE_SIGNS,
-    Columns,
-    Records,
-    Request,
-    box_from_size,
-    check_one_recording,
-    codes_and_names,
-    link_faces,
-    number_within,
-    take_columns,
-    to_tracks,
-    whole_frames,
-)
+from mien.io.formats.frames import check_one_recording, codes_and_names, whole_frames
+from mien.io.formats.openface import point_columns
+from mien.io.formats.records import ANGLES, SOURCE_SIGNS, Records, Source, box_from_size, to_tracks
+from mien.io.number_tables import NumberTable
 
 _EMOTIONS = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")
 _SHORT_NAMES = {"happiness": "happy", "sadness": "sad"}
@@ -39,75 +26,53 @@ _BLENDSHAPE = re.compile(r"_neutral|(brow|cheek|eye|jaw|mouth|nose)[A-Z]\w+")
 _BOX = ("FaceRectX", "FaceRectY", "FaceRectWidth", "FaceRectHeight")
 
 
-def read(request: Request) -> xr.Dataset:
+def read(source: Source) -> xr.Dataset:
     """One video, or a set of pictures."""
-    table = Delimited(request.path, "facerectx")
-    box, points = [table.need(name) for name in _BOX], point_columns(table)
-    keys = named_columns(table, {name: name for name in ("frame", "facescore")})
-    labels = named_columns(table, {name: name for name in ("input", "identity")})
-    groups = _groups(table)
-    wanted = [place for group in (keys, *groups.values()) for place in group.values()]
-    cells = table.load(wanted + box + points, list(labels.values()))
-    inputs = cells[labels["input"]] if "input" in labels else pd.Series("", cells.index)
-    sources = inputs.unique()
-    are_pictures = all(is_image(Path(name)) for name in sources)
-    if not are_pictures and len(sources) > 1:
-        cells = cells[inputs == request.choose(sources, "videos")]
-    signals = take_columns(cells, groups)
-    signals["box"] = box_from_size(cells[box].to_numpy())
-    found = (cells[box[2]] > 0).to_numpy()
-    records = Records(
-        "Py-Feat",
-        cells[keys["frame"]].to_numpy() if "frame" in keys else np.arange(len(cells)),
-        face_confidence=np.where(found, cells.get(keys.get("facescore"), 1.0), np.nan),
-        signals=signals,
-    )
-    records.points, records.keypoints = points_of(cells, points)
-    _convert_angles(records, in_radians=all(table.find(axis) is not None for axis in "XYZ"))
+    table = NumberTable(source.path, "facerectx")
+    box = {f"box.{name}": place for name, place in table.need(*_BOX).items()}
+    keys = table.named(["frame", "facescore", "input", "identity"])
+    columns = keys | _signal_columns(table) | box | point_columns(table)
+    cells = table.load(columns, ["input", "identity"])
+    inputs = cells.get("input", pd.Series("", cells.index))
+    are_pictures = all(is_image(Path(name)) for name in inputs.unique())
+    if not are_pictures and inputs.nunique() > 1:
+        cells = cells[inputs == source.choose(inputs.unique(), "videos")]
+    frame = np.asarray(cells.get("frame", range(len(cells))))
+    records = Records.from_table("Py-Feat", frame, cells)
+    records.signals["box"] = box_from_size(records.signals["box"])
+    found = (cells["box.FaceRectWidth"] > 0).to_numpy()
+    records.face_confidence = np.where(found, cells.get("facescore", 1.0), np.nan)
+    _convert_angles(records, in_radians=len(table.named("XYZ")) == 3)
     if are_pictures:
-        records.frame, records.pictures = codes_and_names(inputs)
-        records.individual, records.individuals = number_within(records.frame)
+        records.as_pictures(inputs)
     else:
-        _identify(records, cells.get(labels.get("identity")), found)
-    return to_tracks(records, request)
+        _identify(records, np.asarray(cells.get("identity", [""] * len(cells)))[found], found)
+    return to_tracks(records, source)
 
 
-def _groups(table: Delimited) -> dict[str, dict[str, int]]:
-    emotions = {name: name for name in _EMOTIONS}
+def _signal_columns(table: NumberTable) -> dict[str, int]:
+    emotions = {name: name for name in _EMOTIONS} | (_SHORT_NAMES if table.named(["happy"]) else {})
     return {
-        "action_units": {
-            f"AU{int(name[2:]):02}": place
-            for place, name in enumerate(table.names)
-            if re.fullmatch(r"AU\d+", name, re.IGNORECASE)
-        },
-        "emotions": named_columns(
-            table, emotions | (_SHORT_NAMES if table.find("happy") is not None else {})
-        ),
-        "affect": named_columns(table, {name: name for name in ("valence", "arousal")}),
-        "blendshapes": {n: i for i, n in enumerate(table.names) if _BLENDSHAPE.fullmatch(n)},
-        "head_pose": named_columns(table, {name: name for name in ANGLES}),
-        "gaze": named_columns(table, {name: f"gaze_{name}" for name in ANGLES[:2]}),
+        **table.units(r"AU(\d+)", "action_units."),
+        **table.named(emotions, "emotions."),
+        **table.named(["valence", "arousal"], "affect."),
+        **table.named(filter(_BLENDSHAPE.fullmatch, table.names), "blendshapes."),
+        **table.named(ANGLES, "head_pose."),
+        **table.named({name: f"gaze_{name}" for name in ANGLES[:2]}, "gaze."),
     }
 
 
 def _convert_angles(records: Records, *, in_radians: bool) -> None:
-    signals = records.signals
-    if gaze := signals.get("gaze"):
-        signals["gaze"] = Columns(gaze.labels, np.degrees(gaze.values), SOURCE_SIGNS)
-    if not (pose := signals.get("head_pose")):
-        return
+    gaze, pose = (records.signals.get(name, {}) for name in ("gaze", "head_pose"))
     signs = {"yaw": -1, "pitch": 1, "roll": -1 if in_radians else 1}
-    angles = (np.degrees(pose.values) if in_radians else pose.values) * [
-        signs[label] for label in pose.labels
-    ]
-    positive = POSE_SIGNS
-    if "affect" in signals and "pitch" in pose.labels:
+    gaze |= {name: np.degrees(values) for name, values in gaze.items()}
+    pose |= {name: signs[name] * (np.degrees(v) if in_radians else v) for name, v in pose.items()}
+    records.signs = {"gaze": SOURCE_SIGNS, "head_pose": POSE_SIGNS}
+    if "affect" in records.signals and "pitch" in pose:
         # Detectorv2 reversed its pitch after release 2.1.0, and files do not say which wrote them.
-        pitch = angles[:, list(pose.labels).index("pitch")]
-        agreement = _rises_with_nose(pitch, records)
-        pitch *= -1 if agreement < -0.7 else 1
-        positive = POSE_SIGNS if abs(agreement) > 0.7 else f"{POSE_SIGNS}; pitch's sign is unsure"
-    signals["head_pose"] = Columns(pose.labels, angles, positive)
+        agreement = _rises_with_nose(pose["pitch"], records)
+        pose["pitch"] *= -1 if agreement < -0.7 else 1
+        records.signs["head_pose"] += "" if abs(agreement) > 0.7 else "; pitch's sign is unsure"
 
 
 def _rises_with_nose(pitch: NDArray[np.floating], records: Records) -> float:
@@ -115,23 +80,18 @@ def _rises_with_nose(pitch: NDArray[np.floating], records: Records) -> float:
     if records.points is None:
         return np.nan
     x, y = records.points[:, 0], records.points[:, 1]
-    names = list(records.keypoints)
-    nose = [i for i, name in enumerate(names) if "nose" in name]
-    jaw = [i for i, name in enumerate(names) if "jaw" in name]
+    nose, jaw = ([part in name for name in records.keypoints] for part in ("nose", "jaw"))
     height = (y[:, jaw].mean(1) - y[:, nose].mean(1)) / np.ptp(x, axis=1)
     return pd.Series(pitch).corr(pd.Series(height), min_periods=10)
 
 
-def _identify(records: Records, identity: pd.Series | None, found: NDArray[np.bool_]) -> None:
-    records.individual = np.zeros(len(found), np.intp)
-    names = np.array([]) if identity is None else identity.to_numpy()[found]
-    faces = pd.DataFrame({"name": names, "frame": records.frame[found]}) if len(names) else None
-    if faces is not None and (names != "").all() and not faces.duplicated().any():
+def _identify(records: Records, names: NDArray[np.str_], found: NDArray[np.bool_]) -> None:
+    """By the `names` of the faces that were found, if those tell them apart, or else by place."""
+    faces = pd.DataFrame({"name": names, "frame": records.frame[found]})
+    if len(names) and (names != "").all() and not faces.duplicated().any():
+        records.individual = np.zeros(len(found), np.intp)
         records.individual[found], records.individuals = codes_and_names(names)
-        return
-    check_one_recording(whole_frames(records.frame))
-    corners = records.signals["box"].values.reshape(-1, 2, 2).transpose(0, 2, 1)
-    corners = np.where(found[:, None, None], corners, np.nan)
-    records.individual, records.individuals, records.new_segment = link_faces(
-        records.frame, corners
-    )
+    else:
+        check_one_recording(whole_frames(records.frame))
+        corners = np.reshape([*records.signals["box"].values()], (2, 2, -1)).T
+        records.follow_faces(np.where(found[:, None, None], corners, np.nan))

@@ -1,10 +1,9 @@
-"""From a file's rows to tracks with a record for every frame."""
+"""From a file's rows to tracks with a record for every frame: what all readers share."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,42 +12,13 @@ from numpy.typing import NDArray
 
 from mien.core.errors import InputError
 from mien.core.tracks import build_tracks, frame_rate, signal
-
-
-@dataclass(frozen=True)
-class Request:
-    """`fps` overrides the file's times; `part` picks one of several recordings in a file."""
-
-    path: Path
-    fps: float | None = None
-    part: str | None = None
-
-    def choose(self, names: Iterable[str], what: str) -> str:
-        """The name that `part` gives, or else the only one."""
-        options = list(dict.fromkeys(names))
-        if not options:
-            raise InputError(f"holds no {what}")
-        if self.part is None and len(options) == 1:
-            return options[0]
-        matches = [name for name in options if name == self.part] or [
-            name for name in options if base_name(name).casefold() == str(self.part).casefold()
-        ]
-        if self.part is not None and len(matches) == 1:
-            return matches[0]
-        listed = ", ".join(f'"{name}"' for name in options[:20])
-        raise InputError(
-            f"holds the {what} {listed}; name one with `mien convert --part`, or `part=` in Python"
-        )
-
-
-def base_name(path: str) -> str:
-    """The last part of a path written on any system."""
-    return path.replace("\\", "/").rpartition("/")[2]
-
+from mien.io.formats import frames
 
 SOURCE_SIGNS = "as the source tool wrote them"
-EDGES = ["left", "top", "right", "bottom"]
+IMPLIED = "median of the points"  # how face confidence came about, for tools that give none
+_ASK_FOR_PART = "name one with `mien convert --part`, or `part=` in Python"
 ANGLES = ["yaw", "pitch", "roll"]
+# Each signal's dimension and units.
 KNOWN = {
     "action_units": ("unit", "probability"),
     "action_unit_intensity": ("unit", "intensity, 0 to 5"),
@@ -69,108 +39,29 @@ KNOWN = {
     "measures": ("measure", "percent of IOD; blink: 0 or 1"),
 }
 
+Signal = dict[str, NDArray[Any]]  # for each label, a value in each row
+
 
 @dataclass(frozen=True)
-class Columns:
-    """(row, label) values of one signal; `positive` gives the directions of angles."""
+class Source:
+    """A file to read. `fps` overrides its times; `part` picks one of several recordings in it."""
 
-    labels: Sequence[str]
-    values: NDArray[np.floating]
-    positive: str = ""
+    path: Path
+    fps: float | None = None
+    part: str | None = None
 
-
-def take_columns(
-    table: pd.DataFrame, groups: Mapping[str, Mapping[str, Any]]
-) -> dict[str, Columns]:
-    """A signal for each group that has columns; a group maps labels to the table's columns."""
-    return {
-        name: Columns(list(places), table[list(places.values())].to_numpy())
-        for name, places in groups.items()
-        if places
-    }
-
-
-def box_from_size(values: NDArray[np.floating]) -> Columns:
-    """Edges from x, y, width and height."""
-    return Columns(EDGES, np.c_[values[:, :2], values[:, :2] + values[:, 2:]])
-
-
-def gridded_signals(
-    signals: Mapping[str, Columns], place: Callable[[NDArray[Any]], NDArray[Any]]
-) -> dict[str, xr.DataArray]:
-    """Variables for `build_tracks`. Those that share a dimension get all of its labels."""
-    kinds = {name: KNOWN.get(name, (f"{name}_label", "unknown")) for name in signals}
-    variables = {}
-    for name, columns in signals.items():
-        dim, units = kinds[name]
-        sharing = [other.labels for key, other in signals.items() if kinds[key][0] == dim]
-        labels = list(dict.fromkeys(label for some in sharing for label in some))
-        signs = {"positive": columns.positive} if columns.positive else {}
-        variable = signal(place(columns.values), dim, columns.labels, units=units, **signs)
-        variables[name] = variable.reindex({dim: sorted(labels) if dim == "unit" else labels})
-    return variables
-
-
-MAX_FACES = 500  # in one frame
-
-
-def link_faces(
-    frame: NDArray[np.number], points: NDArray[np.floating]
-) -> tuple[NDArray[np.intp], list[str], NDArray[np.bool_]]:
-    """Each row's individual, their names, and the rows before which a track breaks.
-
-    `points` is (row, xy, point). A face continues the nearest one seen before it, and a jump of
-    more than its own size breaks the track. Individuals are ordered by time on screen.
-    """
-    with np.errstate(invalid="ignore", over="ignore"):
-        low, high = np.fmin.reduce(points, axis=2), np.fmax.reduce(points, axis=2)
-        centre, size = (low + high) / 2, (high - low).max(axis=1)
-    seen = np.isfinite(centre).all(axis=1)
-    rows = np.flatnonzero(seen)[np.argsort(frame[seen], kind="stable")]
-    slot = np.zeros(len(frame), np.intp)
-    slot[rows] = _nearest_slots(frame[rows], centre[rows])
-    by_time = np.argsort(-np.bincount(slot[rows], minlength=1), kind="stable")
-    slot[rows] = np.argsort(by_time)[slot[rows]]
-    rows = rows[np.argsort(slot[rows], kind="stable")]
-    jumped = np.zeros(len(frame), bool)
-    jumped[rows[1:]] = (np.hypot(*np.diff(centre[rows], axis=0).T) > size[rows[1:]]) & (
-        np.diff(slot[rows]) == 0
-    )
-    return slot, [str(number + 1) for number in range(len(by_time))], jumped
-
-
-def _nearest_slots(frame: NDArray[np.number], centre: NDArray[np.floating]) -> NDArray[np.intp]:
-    _, starts, counts = np.unique(frame, return_index=True, return_counts=True)
-    slot = np.zeros(len(frame), np.intp)
-    if (most := counts.max(initial=1)) == 1:
-        return slot
-    if most > MAX_FACES:
-        raise InputError(f"one frame has {most:,} faces, over the limit of {MAX_FACES}")
-    from scipy.optimize import linear_sum_assignment
-
-    places = centre.astype(float) @ [1, 1j]
-    last, used = np.zeros(most, complex), 0
-    for start, stop in zip(starts.tolist(), (starts + counts).tolist(), strict=True):
-        # A new individual is opened only when there are more faces than known individuals.
-        distance = np.zeros((stop - start, max(used, stop - start)))
-        distance[:, :used] = np.abs(places[start:stop, None] - last[:used])
-        slot[start:stop] = chosen = linear_sum_assignment(distance)[1]
-        last[chosen], used = places[start:stop], distance.shape[1]
-    return slot
-
-
-def number_within(frame: NDArray[np.integer]) -> tuple[NDArray[np.intp], list[str]]:
-    """For separate pictures: each face's place in its picture, and names for those places."""
-    order = np.argsort(frame, kind="stable")
-    slot = np.empty(len(frame), np.intp)
-    slot[order] = np.arange(len(frame)) - np.searchsorted(frame[order], frame[order])
-    return slot, [str(number + 1) for number in range(slot.max(initial=0) + 1)]
-
-
-MAX_FRAMES, MAX_FRAME_NUMBER, MAX_VALUES = 20_000_000, 10**9, 10**9
-FASTEST_RATE, SLOWEST_RATE = 500, 0.01  # beyond these, a file's own times are not believed
-IMPLIED = "median of the points"  # how face confidence came about, for tools that give none
-ASK_FOR_FPS = "give the video's frame rate with --fps (fps= in Python)"
+    def choose(self, names: Iterable[str], what: str) -> str:
+        """The name that `part` gives, or else the only one."""
+        options = list(dict.fromkeys(names))
+        if not options:
+            raise InputError(f"holds no {what}")
+        matches = options if self.part is None else [name for name in options if name == self.part]
+        wanted = str(self.part).casefold()
+        matches = matches or [n for n in options if PureWindowsPath(n).name.casefold() == wanted]
+        if len(matches) == 1:
+            return matches[0]
+        listed = ", ".join(f'"{name}"' for name in options[:20])
+        raise InputError(f"holds the {what} {listed}; {_ASK_FOR_PART}")
 
 
 @dataclass
@@ -185,27 +76,71 @@ class Records:
     keypoints: Sequence[str] = ()
     confidence: NDArray[np.floating] | None = None  # (row, keypoint)
     face_confidence: NDArray[np.floating] | None = None  # NaN marks a row without a face
-    signals: dict[str, Columns] = field(default_factory=dict)
+    signals: dict[str, Signal] = field(default_factory=dict)
+    signs: dict[str, str] = field(default_factory=dict)  # the directions of signals' angles
     time: NDArray[np.floating] | None = None
     fps: float | None = None  # as the file states it
-    every_frame: bool = False  # the tool never skips frames on purpose
+    stride: int = 0  # the tool analyses every n-th frame at least; 0 if that is unknown
     listed_only: bool = False  # every analysed frame has a row, so none is added
     pictures: Sequence[str] | None = None  # each frame's name, if they are no video
     new_segment: NDArray[np.bool_] | None = None  # the track breaks just before this row
     rank: NDArray[Any] | None = None  # of several rows for one face, the highest counts
 
+    @classmethod
+    def from_arrays(
+        cls, software: str, frame: Any, points: NDArray[Any], scores: Any, **fields: Any
+    ) -> Self:
+        """Rows from (frame, individual, xy, keypoint) points, and scores that lack the xy."""
+        count, animals, _, width = points.shape
+        who = np.tile(np.arange(animals), count)
+        rows = cls(software, np.repeat(frame, animals), who, **fields)
+        rows.points = points.reshape(count * animals, 2, width)
+        rows.confidence = None if scores is None else scores.reshape(count * animals, width)
+        rows.time = None if rows.time is None else np.repeat(rows.time, animals)
+        return rows
 
-def to_tracks(records: Records, request: Request) -> xr.Dataset:
+    @classmethod
+    def from_table(cls, software: str, frame: Any, table: pd.DataFrame, **fields: Any) -> Self:
+        """Rows from the columns that are named as in mien's wide table: `x.nose`, `gaze.yaw`."""
+        rows = cls(software, frame, **fields)
+        for column, values in table.items():
+            name, dot, label = str(column).partition(".")
+            if dot:
+                rows.signals.setdefault(name, {})[label] = values.to_numpy(float)
+        x, y, scores = (rows.signals.pop(name, {}) for name in ("x", "y", "confidence"))
+        if x:
+            rows.keypoints = list(x)
+            rows.points = np.array([[axis[p] for p in x] for axis in (x, y)]).transpose(2, 0, 1)
+            rows.confidence = np.array([scores[point] for point in x]).T if scores else None
+        return rows
+
+    def follow_faces(self, points: NDArray[Any]) -> None:
+        """Give individuals to rows that have none, by where their (row, xy, point) points are."""
+        self.individual, self.individuals, self.new_segment = frames.link_faces(self.frame, points)
+
+    def as_pictures(self, names: Any) -> None:
+        """Take the rows as faces in separate pictures, with a picture's name for each row."""
+        self.frame, self.pictures = frames.codes_and_names(names)
+        self.individual, self.individuals = frames.number_within(self.frame)
+
+
+def box_from_size(size: Signal) -> Signal:
+    """Edges from x, y, width and height."""
+    x, y, width, height = size.values()
+    return {"left": x, "top": y, "right": x + width, "bottom": y + height}
+
+
+def to_tracks(records: Records, source: Source) -> xr.Dataset:
     """Place the rows on a regular grid of frames; a frame with no row is missing."""
-    frames = whole_frames(records.frame)
-    every = records.every_frame or records.pictures is not None
-    stride = 1 if every else int(np.gcd.reduce(frames - frames.min())) or 1
-    grid = np.unique(frames) if records.listed_only else frame_grid(frames, stride)
+    numbers = frames.whole_frames(records.frame)
+    known = 1 if records.pictures is not None else records.stride
+    stride = int(np.gcd.reduce(numbers - numbers.min(), initial=known)) or 1
+    grid = np.unique(numbers) if records.listed_only else frames.frame_grid(numbers, stride)
     shape = (len(grid), len(records.individuals))
-    width = 3 * len(records.keypoints) + sum(len(c.labels) for c in records.signals.values())
-    check_size((*shape, max(width, 1)))
-    who = np.zeros(len(frames), int) if records.individual is None else records.individual
-    slots = np.searchsorted(grid, frames)
+    width = 3 * len(records.keypoints) + sum(map(len, records.signals.values()))
+    frames.check_size((*shape, max(width, 1)))
+    who = np.zeros(len(numbers), int) if records.individual is None else records.individual
+    slots = np.searchsorted(grid, numbers)
     kept = _best_rows(records, slots * shape[1] + who)
     faceless = np.zeros(shape, bool)
     if records.face_confidence is not None:
@@ -216,8 +151,7 @@ def to_tracks(records: Records, request: Request) -> xr.Dataset:
         if values is None:
             return None
         placed = np.full((shape[0], *values.shape[1:], shape[1]), np.nan, np.float32)
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.moveaxis(placed, -1, 1)[slots[kept], who[kept]] = values[kept]
+        np.moveaxis(placed, -1, 1)[slots[kept], who[kept]] = values[kept]
         placed[np.isinf(placed)] = np.nan
         np.moveaxis(placed, -1, 1)[faceless] = np.nan
         return placed
@@ -225,88 +159,41 @@ def to_tracks(records: Records, request: Request) -> xr.Dataset:
     face = place(records.face_confidence)
     scores = place(records.confidence)
     tracks = build_tracks(
-        time=_times(records, request, frames, grid),
+        time=_times(records, source, grid),
         frame=grid,
         position=place(records.points),
         keypoints=records.keypoints,
         confidence=face[:, None] if scores is None and face is not None else scores,
         face_confidence=face,
         individuals=records.individuals,
-        signals=gridded_signals(records.signals, place),
+        signals=_variables(records, place),
         software=records.software,
-        source=request.path.name,
+        source=source.path.name,
         attrs={"face_confidence": IMPLIED} if face is None and records.points is not None else {},
     )
     if records.new_segment is not None:
         tracks["segment"].values += np.cumsum(place(records.new_segment) == 1, 0, np.int32)
     if records.pictures is not None:
-        return _as_pictures(tracks, records.pictures, timed=bool(request.fps))
+        # Each is its own segment, so that nothing is computed between them.
+        tracks["segment"].values[:] = np.arange(len(grid))[:, None]
+        tracks.coords["picture"] = ("time", np.array(records.pictures, dtype=str))
+        if not source.fps and tracks.attrs.pop("fps", None):
+            tracks.attrs["time_unit"] = "frames"
     return tracks
 
 
-def whole_frames(frames: NDArray[Any]) -> NDArray[np.int64]:
-    """Frame numbers as integers, or an error that shows the first that is none."""
-    if not len(frames):
-        raise InputError("holds no frames")
-    if np.isnan(frames).any():
-        raise InputError("some of its rows have no frame number")
-    faulty = ~((frames >= 0) & (frames == np.floor(frames)))
-    if faulty.any():
-        raise InputError(f"{frames[faulty][0]:g} is not a frame number")
-    if frames.max() >= MAX_FRAME_NUMBER:
-        raise InputError(f"frame {frames.max():g} is over the limit of {MAX_FRAME_NUMBER:,}")
-    return frames.astype(np.int64)
-
-
-def frame_grid(frames: NDArray[np.int64], stride: int) -> NDArray[np.int64]:
-    """Every `stride`-th frame from the first to the last."""
-    first, last = int(frames.min()), int(frames.max())
-    limit = min(MAX_FRAMES, max(1_000_000, 1000 * len(frames)))
-    if (last - first) // stride >= limit:
-        raise InputError(
-            f"its {len(frames):,} rows run from frame {first:,} to {last:,}, "
-            f"over the limit of {limit:,} frames"
-        )
-    return np.arange(first, last + 1, stride)
-
-
-def check_size(shape: Sequence[int]) -> None:
-    """Refuse an array that no computer should be asked to hold."""
-    if math.prod(shape) > MAX_VALUES:
-        size = " x ".join(f"{length:,}" for length in shape)
-        raise InputError(f"holds {size} values, over the limit of {MAX_VALUES:,}")
-
-
-def check_rate(rate: float) -> None:
-    """Refuse a rate, found in a file, that no ordinary camera has."""
-    if not SLOWEST_RATE <= rate <= FASTEST_RATE:
-        raise InputError(f"its times imply {rate:g} frames a second; {ASK_FOR_FPS}")
-
-
-def check_one_recording(frames: NDArray[Any]) -> None:
-    """Refuse frame numbers that start again, as they do where two files were pasted together."""
-    starts = frames[np.r_[True, np.diff(frames) != 0]]
-    if len(np.unique(starts)) < len(starts):
-        back = np.flatnonzero(np.diff(frames) < 0)[0]
-        raise InputError(
-            f"its frames go back from {frames[back]:g} to {frames[back + 1]:g} and repeat; "
-            "are two recordings joined?"
-        )
-
-
-def frames_from_times(time: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Frame numbers for a file that has only times; a hole in them counts as missing frames."""
-    if not np.isfinite(time).all():
-        raise InputError("some of its times are missing")
-    distinct, row = np.unique(time, return_inverse=True)
-    steps = np.nan_to_num(np.diff(distinct) * frame_rate(distinct), nan=1)
-    return np.r_[0, np.cumsum(np.where(steps > 2.5, steps.round(), 1))][row]
-
-
-def codes_and_names(labels: Any) -> tuple[NDArray[np.intp], list[str]]:
-    """Each label's number, and the labels in order of appearance."""
-    codes, names = pd.factorize(np.asarray(labels))
-    return codes, [str(name) for name in names]
+def _variables(records: Records, place: Any) -> dict[str, xr.DataArray]:
+    """The signals for `build_tracks`. Those that share a dimension get all of its labels."""
+    kinds = {name: KNOWN.get(name, (f"{name}_label", "unknown")) for name in records.signals}
+    variables = {}
+    for name, own in records.signals.items():
+        dim, units = kinds[name]
+        labels = [label for key in kinds if kinds[key][0] == dim for label in records.signals[key]]
+        signs = {"positive": records.signs[name]} if name in records.signs else {}
+        labels = sorted({*labels}) if dim == "unit" else [*dict.fromkeys(labels)]
+        variable = signal(place(np.array([*own.values()]).T), dim, [*own], units=units, **signs)
+        variables[name] = variable.reindex({dim: labels})
+    return variables
 
 
 def _best_rows(records: Records, cell: NDArray[np.integer]) -> NDArray[np.intp] | slice:
@@ -314,7 +201,7 @@ def _best_rows(records: Records, cell: NDArray[np.integer]) -> NDArray[np.intp] 
     if (np.diff(cell) > 0).all() or len(np.unique(cell)) == len(cell):
         return slice(None)
     if records.rank is None:
-        check_one_recording(records.frame)
+        frames.check_one_recording(records.frame)
     rank = records.face_confidence if records.rank is None else records.rank
     if rank is None:
         scores = np.ones((len(cell), 1)) if records.confidence is None else records.confidence
@@ -323,34 +210,23 @@ def _best_rows(records: Records, cell: NDArray[np.integer]) -> NDArray[np.intp] 
     return order[np.unique(cell[order], return_index=True)[1]]
 
 
-def _times(
-    records: Records, request: Request, frames: NDArray[np.int64], grid: NDArray[np.int64]
-) -> NDArray[np.floating]:
-    if request.fps:
-        return grid / request.fps
+def _times(records: Records, source: Source, grid: NDArray[np.int64]) -> NDArray[np.floating]:
+    if source.fps:
+        return grid / source.fps
     if records.pictures is not None:
         return grid.astype(float)
     if records.time is not None:
-        numbers, first_rows = np.unique(frames, return_index=True)
+        distinct, first_rows = np.unique(records.frame, return_index=True)
         stamps = records.time[first_rows]
         if not (np.isfinite(stamps).all() and (np.diff(stamps) > 0).all()):
-            raise InputError(f"its times do not rise from frame to frame; {ASK_FOR_FPS}")
-        times = np.interp(grid, numbers, stamps)
+            raise InputError(f"its times do not rise from frame to frame; {frames.ASK_FOR_FPS}")
+        times = np.interp(grid, distinct, stamps)
         if len(grid) > 1:
-            check_rate(frame_rate(times))
+            frames.check_rate(frame_rate(times))
         return times
     if records.fps:
-        check_rate(records.fps)
+        frames.check_rate(records.fps)
         return grid / records.fps
     if len(grid) > 1:
-        raise InputError(f"holds no frame rate; {ASK_FOR_FPS}")
+        raise InputError(f"holds no frame rate; {frames.ASK_FOR_FPS}")
     return np.zeros(1)
-
-
-def _as_pictures(tracks: xr.Dataset, names: Sequence[str], *, timed: bool) -> xr.Dataset:
-    """Separate pictures: each is its own segment, so that nothing is computed between them."""
-    tracks["segment"].values[:] = np.arange(len(names))[:, None]
-    if not timed and len(names) > 1:
-        del tracks.attrs["fps"]
-        tracks.attrs["time_unit"] = "frames"
-    return tracks.assign_coords(picture=("time", np.array(names, dtype=str)))

@@ -1,7 +1,13 @@
-"""SLEAP projects (.slp): HDF5 tables of frames, instances and points, with JSON for the names.
+"""SLEAP: projects (.slp) and analysis H5 files. Tracks are not animals: one animal can have many.
 
-Only frames with an instance are stored. A hand-placed instance overrides a prediction, and its
-points score 1. Tracks are not animals: one animal can have many. Instances may have no track.
+A project is HDF5 tables of frames, instances and points, with JSON for the names. Only frames with
+an instance are stored, and an instance may have no track. A hand-placed instance overrides a
+prediction, and its points score 1.
+
+An analysis file is dense arrays whose axis order varies. The attribute `dims` gives it; older files
+have one of two fixed orders. Scores can pass 1.
+
+Both are read with h5py: sleap-io is no faster, and the base install lacks it.
 """
 
 import json
@@ -14,14 +20,16 @@ from numpy.typing import NDArray
 
 from mien.core.errors import InputError, notice
 from mien.io.formats import hdf5
-from mien.io.formats.records import Records, Request, check_size, link_faces, to_tracks
+from mien.io.formats.frames import check_size
+from mien.io.formats.records import Records, Source, to_tracks
 
-Table = dict[str, NDArray[Any]]
+_AXES = ["frame", "track", "xy", "node"]
+Fields = dict[str, NDArray[Any]]
 
 
-def read(request: Request) -> xr.Dataset:
-    """One video's instances, from frame 0."""
-    with h5py.File(request.path) as file:
+def read(source: Source) -> xr.Dataset:
+    """A project's instances in one video, from frame 0."""
+    with h5py.File(source.path) as file:
         version = float(file["metadata"].attrs["format_id"])
         if version >= 3:
             raise InputError(f"SLEAP format {version:g} is too new; export an analysis H5 file")
@@ -31,7 +39,7 @@ def read(request: Request) -> xr.Dataset:
         frames, instances, placed, predicted = (
             _table(file[name]) for name in ("frames", "instances", "points", "pred_points")
         )
-    video, frame, instances = _one_video(request, videos, frames, instances)
+    video, frame, instances = _one_video(source, videos, frames, instances)
     keypoints = _keypoints(metadata, instances["skeleton"])
     by_hand = instances["instance_type"] == 0
     data = np.empty((len(frame), 3, len(keypoints)), np.float32)
@@ -43,30 +51,45 @@ def read(request: Request) -> xr.Dataset:
     if tracked := bool((track >= 0).any()):
         kept = track >= 0
         if not kept.all():
-            notice(request.path, f"instances without a track are left out: {(~kept).sum()}")
+            notice(source.path, f"instances without a track are left out: {(~kept).sum()}")
     else:
         kept = by_hand | ~np.isin(frame, frame[by_hand])
     # An empty first row starts the clip at frame 0.
     frame, track, rank = np.r_[0, frame[kept]], np.r_[0, track[kept]], np.r_[-1, by_hand[kept]]
     data = np.concatenate([np.full_like(data[:1], np.nan), data[kept]])
-    who, names, jumped = (track, tracks, None) if tracked else link_faces(frame, data[:, :2])
-    records = Records(
-        "SLEAP",
-        frame,
-        who,
-        names,
-        points=data[:, :2],
-        keypoints=keypoints,
-        confidence=data[:, 2],
-        fps=video.get("fps"),
-        every_frame=True,
-        new_segment=jumped,
-        rank=rank,
-    )
-    return to_tracks(records, request)
+    records = Records("SLEAP", frame, track, tracks, data[:, :2], keypoints, data[:, 2])
+    records.fps, records.stride, records.rank = video.get("fps"), 1, rank
+    if not tracked:
+        records.follow_faces(data[:, :2])
+    return to_tracks(records, source)
 
 
-def _table(dataset: Any) -> Table:
+def read_analysis(source: Source) -> xr.Dataset:
+    """Every track of an analysis file as an individual."""
+    with h5py.File(source.path) as file:
+        if "dims" in file["tracks"].attrs:
+            axes = json.loads(hdf5.text(file["tracks"].attrs["dims"]))
+        elif file.attrs.get("transpose", True):
+            axes = ["track", "xy", "node", "frame"]
+        else:
+            axes = ["frame", "node", "xy", "track"]
+        points = hdf5.array(file["tracks"]).transpose([axes.index(axis) for axis in _AXES])
+        scores = None
+        if "point_scores" in file:
+            order = [[a for a in axes if a != "xy"].index(axis) for axis in _AXES if axis != "xy"]
+            scores = hdf5.array(file["point_scores"]).transpose(order)
+            scores = np.where(np.isnan(scores), 1, scores)  # hand-placed points have no score
+        nodes, names = hdf5.texts(file["node_names"]), hdf5.texts(file["track_names"])
+        video = json.loads(hdf5.text(file.attrs.get("video_backend_metadata", "{}")))
+    frames, tracks = points.shape[:2]
+    if points.shape[2:] != (2, len(nodes)) or len(names) not in (0, tracks):
+        raise InputError("its points do not match its names of nodes and tracks")
+    records = Records.from_arrays("SLEAP", np.arange(frames), points, scores, fps=video.get("fps"))
+    records.keypoints, records.individuals = nodes, names or [str(n + 1) for n in range(tracks)]
+    return to_tracks(records, source)
+
+
+def _table(dataset: Any) -> Fields:
     rows = hdf5.array(dataset)
     if rows.dtype.names:
         return {name: rows[name] for name in rows.dtype.names}
@@ -76,8 +99,8 @@ def _table(dataset: Any) -> Table:
 
 
 def _one_video(
-    request: Request, videos: list[dict[str, Any]], frames: Table, instances: Table
-) -> tuple[dict[str, Any], NDArray[Any], Table]:
+    source: Source, videos: list[dict[str, Any]], frames: Fields, instances: Fields
+) -> tuple[dict[str, Any], NDArray[Any], Fields]:
     """The chosen video, and its instances with their frame numbers."""
     counts = frames["instance_id_end"].astype(int) - frames["instance_id_start"].astype(int)
     if (counts < 0).any() or counts.sum() != len(instances["track"]):
@@ -87,7 +110,7 @@ def _one_video(
     names = {int(i): str(videos[i].get("filename")) for i in np.unique(owner)}
     if len(set(names.values())) < len(names):
         names = {i: str(i) for i in names}
-    chosen = request.choose(names.values(), "labelled videos")
+    chosen = source.choose(names.values(), "labelled videos")
     number = next(i for i, name in names.items() if name == chosen)
     mine = owner == number
     frame = np.repeat(frames["frame_idx"][order], counts[order])[mine].astype(float)
@@ -102,7 +125,7 @@ def _keypoints(metadata: dict[str, Any], used: NDArray[Any]) -> list[str]:
     return [str(metadata["nodes"][node["id"]]["name"]) for node in nodes]
 
 
-def _points(points: Table, starts: NDArray[Any], count: int) -> NDArray[np.floating]:
+def _points(points: Fields, starts: NDArray[Any], count: int) -> NDArray[np.floating]:
     """(instance, x y score, keypoint)."""
     check_size((len(starts), count, 3))
     rows = starts.astype(int)[:, None] + np.arange(count)

@@ -1,11 +1,13 @@
-"""mien's own tables, for R and spreadsheets.
+"""mien's own tables, for R and spreadsheets, as CSV or Parquet.
 
 Both start with time, frame, individual, status, segment and face_confidence. The wide table has a
 row for each frame and individual, and columns such as `x.nose` and `head_pose.yaw`. The long one
 has a row for each point (keypoint, x, y, confidence) and each other measure (signal, value).
+Parquet is the wide table, with all else that the tracks hold as JSON in the file's metadata.
 """
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,32 +17,25 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.core.errors import InputError
+from mien.core.errors import InputError, require
+from mien.core.files import atomic_path
 from mien.core.tracks import FACE_DIMS
-from mien.io.delimited import Delimited
-from mien.io.formats.records import (
-    Columns,
-    Records,
-    Request,
-    check_size,
-    codes_and_names,
-    to_tracks,
-)
+from mien.io.formats.frames import check_size, codes_and_names
+from mien.io.formats.netcdf import as_stored
+from mien.io.formats.records import Records, Source, to_tracks
+from mien.io.number_tables import NumberTable
 from mien.io.tables import write_csv
 
 KEYS = ["time", "frame", "individual", "status", "segment", "face_confidence"]
 POINT_PARTS = ("x", "y", "confidence")
 ROW_LABELS = ("picture", "stimulus")  # coordinates along time that some sources bring
+_ROW_KEYS = (*KEYS, *ROW_LABELS)
 _TEXTS = ("individual", "keypoint", "signal", *ROW_LABELS)
-
-
-def label_dims(variable: xr.DataArray) -> list[str]:
-    """Its dimensions other than time and individual."""
-    return [str(dim) for dim in variable.dims if dim not in FACE_DIMS]
+_METADATA_KEY = b"mien"
 
 
 def column_names(name: str, labels: Sequence[Sequence[Any]]) -> list[str]:
-    """The wide table's columns for a variable, from the labels of its `label_dims`."""
+    """The wide table's columns for a variable, from the labels of its other dimensions."""
     start = [] if name == "position" else [name]
     return [".".join([*start, *map(str, parts)]) for parts in product(*labels)]
 
@@ -52,16 +47,13 @@ def wide_table(tracks: xr.Dataset) -> pd.DataFrame:
     keys["individual"] = np.tile(tracks["individual"].values.astype(object), frames)
     keys |= {name: tracks[name].values.ravel() for name in KEYS[3:]}
     keys |= {name: np.repeat(tracks[name].values, people) for name in ROW_LABELS if name in tracks}
-    return pd.concat([pd.DataFrame(keys), *_blocks(tracks)], axis=1)
-
-
-def _blocks(tracks: xr.Dataset) -> Iterator[pd.DataFrame]:
+    blocks = [pd.DataFrame(keys)]
     for name, variable in tracks.data_vars.items():
         if name not in KEYS and set(FACE_DIMS) <= set(variable.dims):
-            labels = [variable[dim].values.tolist() for dim in label_dims(variable)]
-            names = column_names(str(name), labels)
-            values = variable.transpose(*FACE_DIMS, ...).values.reshape(-1, len(names))
-            yield pd.DataFrame(values, columns=names)
+            rows = variable.transpose(*FACE_DIMS, ...)
+            names = column_names(str(name), [rows[dim].values.tolist() for dim in rows.dims[2:]])
+            blocks.append(pd.DataFrame(rows.values.reshape(-1, len(names)), columns=names))
+    return pd.concat(blocks, axis=1)
 
 
 def write_wide(tracks: xr.Dataset, path: Path) -> None:
@@ -72,7 +64,7 @@ def write_wide(tracks: xr.Dataset, path: Path) -> None:
 def write_long(tracks: xr.Dataset, path: Path) -> None:
     """A row for each frame, individual, and point or other measure."""
     wide = wide_table(tracks)
-    keys = [name for name in (*KEYS, *ROW_LABELS) if name in wide]
+    keys = [name for name in _ROW_KEYS if name in wide]
     points = tracks["keypoint"].values.tolist() if "position" in tracks else []
     parts = {part: [f"{part}.{point}" for point in points] for part in POINT_PARTS if points}
     signals = list(wide.columns.drop([*keys, *(name for part in parts.values() for name in part)]))
@@ -93,24 +85,22 @@ def write_long(tracks: xr.Dataset, path: Path) -> None:
     write_csv(long, path)
 
 
-def read(request: Request) -> xr.Dataset:
+def read(source: Source) -> xr.Dataset:
     """Either table."""
-    table = Delimited(request.path, "face_confidence")
-    names = {table.need(name): name for name in KEYS}
+    table = NumberTable(source.path, "face_confidence")
+    names = {place: name for name, place in table.need(*KEYS).items()}
     names |= {i: name for i, name in enumerate(table.names) if name and i not in names}
-    texts = [place for place, name in names.items() if name in _TEXTS]
-    cells = table.load([place for place in names if place not in texts], texts)
-    cells = cells.rename(columns=names)
-    if cells.columns.has_duplicates:
-        raise InputError(f'has two columns named "{cells.columns[cells.columns.duplicated()][0]}"')
+    if (headers := pd.Index(names.values())).has_duplicates:
+        raise InputError(f'has two columns named "{headers[headers.duplicated()][0]}"')
+    cells = table.load({name: place for place, name in names.items()}, _TEXTS)
     is_long = "keypoint" in cells or "signal" in cells
-    return from_wide(_widened(cells) if is_long else cells, request)
+    return from_wide(_widened(cells) if is_long else cells, source)
 
 
 def _widened(long: pd.DataFrame) -> pd.DataFrame:
     row = long.groupby(["frame", "individual"], sort=False, dropna=False).ngroup().to_numpy()
     first = np.unique(row, return_index=True)[1]
-    blocks = [long.iloc[first].filter([*KEYS, *ROW_LABELS]).reset_index(drop=True)]
+    blocks = [long.iloc[first].filter(_ROW_KEYS).reset_index(drop=True)]
     for label, parts in (("keypoint", POINT_PARTS), ("signal", ("value",))):
         if label in long:
             mine = (long[label] != "").to_numpy()
@@ -127,41 +117,17 @@ def _widened(long: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(blocks, axis=1)
 
 
-def from_wide(wide: pd.DataFrame, request: Request) -> xr.Dataset:
+def from_wide(wide: pd.DataFrame, source: Source) -> xr.Dataset:
     """Tracks from a wide table, with its rows in any order."""
-    groups: dict[str, dict[str, str]] = {}
-    for column in wide.columns.drop([*KEYS, *ROW_LABELS], errors="ignore"):
-        name, _, label = column.partition(".")
-        groups.setdefault(name, {})[label] = column
-    keypoints = list(groups.get("x", ()))
-    x, y, confidence = (
-        wide[[f"{part}.{point}" for point in keypoints]].to_numpy(float) for part in POINT_PARTS
-    )
-    # Status and segment travel as signals, which frames without a face keep.
-    signals = {
-        name: Columns(list(columns), wide[list(columns.values())].to_numpy(float))
-        for name, columns in {**groups, "own": {name: name for name in KEYS[3:]}}.items()
-        if name not in POINT_PARTS
-    }
-    records = Records(
-        "mien",
-        wide["frame"].to_numpy(),
-        *codes_and_names(wide["individual"]),
-        points=np.stack([x, y], axis=1) if keypoints else None,
-        keypoints=keypoints,
-        confidence=confidence if keypoints else None,
-        signals=signals,
-        time=wide["time"].to_numpy(),
-        listed_only=True,
-    )
-    return _restored(to_tracks(records, request), wide)
-
-
-def _restored(tracks: xr.Dataset, wide: pd.DataFrame) -> xr.Dataset:
-    """Put the table's own status, segment, face confidence and row labels in place."""
-    own = tracks["own"]
+    # Status, segment and face confidence travel as a signal, which frames without a face keep.
+    names = {name: f"{name}." for name in wide if "." not in name and name not in _ROW_KEYS}
+    table = wide.rename(columns=names | {name: f"own.{name}" for name in KEYS[3:]})
+    records = Records.from_table("mien", wide["frame"].to_numpy(), table, listed_only=True)
+    records.individual, records.individuals = codes_and_names(wide["individual"])
+    records.time = wide["time"].to_numpy()
+    tracks = to_tracks(records, source)
     for name in KEYS[3:]:
-        values = own.sel(own_label=name).values
+        values = tracks["own"].sel(own_label=name).values
         tracks[name].values[:] = values if name == "face_confidence" else np.nan_to_num(values)
     tracks = tracks.drop_dims("own_label")
     tracks.attrs.pop("face_confidence", None)
@@ -170,3 +136,50 @@ def _restored(tracks: xr.Dataset, wide: pd.DataFrame) -> xr.Dataset:
     first = np.unique(wide["frame"], return_index=True)[1]
     labels = {n: ("time", wide[n].to_numpy(dtype=str)[first]) for n in ROW_LABELS if n in wide}
     return tracks.assign_coords(labels)
+
+
+def write_parquet(tracks: xr.Dataset, path: Path) -> None:
+    """Store the tracks whole."""
+    arrow, parquet = (require(name, extra="formats") for name in ("pyarrow", "pyarrow.parquet"))
+    wide = wide_table(tracks)
+    described = {}
+    for name, variable in tracks.variables.items():
+        by_row = variable.dims == ("time",) and name in wide
+        data = {} if by_row or set(FACE_DIMS) <= set(variable.dims) else {"data": variable.values}
+        described[name] = {"dims": variable.dims, "attrs": variable.attrs, **data}
+    layout = {"variables": described, "coords": list(tracks.coords), "attrs": tracks.attrs}
+    metadata = {_METADATA_KEY: json.dumps(layout, default=lambda value: value.tolist())}
+    table = arrow.Table.from_pandas(wide, preserve_index=False).replace_schema_metadata(metadata)
+    with atomic_path(path) as partial:
+        parquet.write_table(table, partial, use_dictionary=["individual"], write_page_checksum=True)
+
+
+def read_parquet(source: Source) -> xr.Dataset:
+    """The tracks as they were written; a table saved again elsewhere is read as a CSV is."""
+    parquet = require("pyarrow.parquet", extra="formats")
+    with parquet.ParquetFile(source.path, page_checksum_verification=True) as file:
+        check_size((file.metadata.num_rows, file.metadata.num_columns))
+        table = file.read(use_threads=False)
+    wide = table.to_pandas(use_threads=False, ignore_metadata=True)
+    if _METADATA_KEY not in (table.schema.metadata or {}):
+        return from_wide(wide, source)
+    layout = json.loads(table.schema.metadata[_METADATA_KEY])
+    described = layout["variables"]
+    people = described["individual"]["data"]
+    if not np.array_equal(wide["individual"], np.tile(people, len(wide) // len(people))):
+        return from_wide(wide, source)
+
+    def values(name: str, entry: dict[str, Any]) -> Any:
+        if "data" in entry:
+            return entry["data"]
+        if entry["dims"] == ["time"]:
+            return wide[name].to_numpy(str if name in ROW_LABELS else None)[:: len(people)].copy()
+        dims = [dim for dim in entry["dims"] if dim not in FACE_DIMS]
+        labels = [described[dim]["data"] for dim in dims]
+        block = wide[column_names(name, labels)].to_numpy()
+        shaped = block.reshape(-1, len(people), *map(len, labels))
+        return shaped.transpose([[*FACE_DIMS, *dims].index(dim) for dim in entry["dims"]]).copy()
+
+    variables = {n: (e["dims"], values(n, e), e["attrs"]) for n, e in described.items()}
+    tracks = xr.Dataset(variables, attrs=layout["attrs"]).set_coords(layout["coords"])
+    return as_stored(tracks, source)

@@ -1,21 +1,20 @@
 """Large tables of numbers, as tools write them and spreadsheets save them again."""
 
 import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError, notice
 from mien.core.files import decode
-from mien.io.tables import as_text
+from mien.io.tables import sniff, split_rows, unguarded
 
-HEADER_WITHIN = 200  # lines
 _SAMPLE_BYTES = 1 << 17
 _MISSING = [
     *("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan", "NAN", "-nan"),
@@ -24,53 +23,64 @@ _MISSING = [
 _MISSING += [f" {marker}" for marker in _MISSING]
 
 
-class Delimited:
-    """A table whose last header row is the first to hold one of the lower-case `marks`.
+class NumberTable:
+    """A table whose last header row is the first to hold the column `mark`, or one of `others`.
 
-    `names` is that row, `above` the rows before it, and `first_rows` the two after it.
+    `names` is that row, `above` the rows before it, and `first_rows` the two after it. Readers
+    gather the columns that they want as {name: place}, and `load` those.
     """
 
-    def __init__(self, path: Path, *marks: str) -> None:
+    def __init__(self, path: Path, mark: str, *others: str) -> None:
         self.path = path
         with path.open("rb") as file:
             sample = file.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:
             sample = sample[: sample.rfind(b"\n")]  # not in the middle of a character
-        match = decode(sample)
-        if match is None:
+        if (match := decode(sample)) is None:
             raise InputError("not a text file, or a damaged one")
         self._encoding = "utf-8" if match.encoding in ("ascii", "utf_8") else match.encoding
         text = str(match)
-        self._separator, self.above, self.names, rows = _find_header(text, marks)
+        self._separator, header = sniff(text, [mark], dict.fromkeys(others, mark))
+        if header.absent:
+            raise InputError(f'has no header row with "{mark}"; is it cut short?')
+        self.above, self.names = header.above, header.cells
+        rows = islice(split_rows(text, self._separator), len(self.above) + 1, None)
         self.first_rows = list(islice(filter(any, rows), 2))
         # Skipping spaces halves pandas' speed, and only a quotation mark after one needs it.
         self._spaced_quotes = f'{self._separator} "' in text
         self._decimal = _decimal_mark(text, self._separator)
         self._places = {name.lower(): i for i, name in reversed(list(enumerate(self.names)))}
 
-    def find(self, name: str) -> int | None:
-        """Where the first column of that name is, whatever its case."""
-        return self._places.get(name.lower())
+    def named(self, headers: Mapping[str, str] | Iterable[str], prefix: str = "") -> dict[str, int]:
+        """Those of the headers that the table has, in any case; a mapping renames them."""
+        pairs = headers.items() if isinstance(headers, Mapping) else ((h, h) for h in headers)
+        return {prefix + n: self._places[h.lower()] for n, h in pairs if h.lower() in self._places}
 
-    def need(self, name: str) -> int:
-        """As `find`, for a column that must be there."""
-        if (place := self.find(name)) is None:
-            raise InputError(f'has no column "{name}"')
-        return place
+    def need(self, *headers: str) -> dict[str, int]:
+        """As `named`, for columns that must be there."""
+        if absent := [header for header in headers if header.lower() not in self._places]:
+            raise InputError(f'has no column "{absent[0]}"')
+        return self.named(headers)
+
+    def units(self, pattern: str, prefix: str) -> dict[str, int]:
+        """Action units, named as AU01; the pattern's group is a unit's number."""
+        matches = (re.fullmatch(pattern, name, re.IGNORECASE) for name in self.names)
+        return {f"{prefix}AU{int(unit[1]):02}": place for place, unit in enumerate(matches) if unit}
 
     def load(
         self,
-        numbers: Sequence[int],
-        texts: Sequence[int] = (),
+        columns: Mapping[Any, int],
+        texts: Collection[Any] = (),
         *,
-        may_end_after: Callable[[int], bool] = lambda cells: False,
+        may_end_after: Collection[int] = (),
         drop_cut_row: bool = False,
     ) -> pd.DataFrame:
-        """Those columns, labelled by place, less empty rows.
+        """Those columns, less empty rows: numbers, except for the ones named in `texts`.
 
-        A row with too few cells is an error, unless `may_end_after` allows its length.
+        A row with too few cells is an error, unless `may_end_after` holds its length.
         """
-        types = {**dict.fromkeys(numbers, np.float64), **dict.fromkeys(texts, object)}
+        types = {place: object if name in texts else float for name, place in columns.items()}
+        numbers = [place for place, kind in types.items() if kind is float]
         try:
             table = pd.read_csv(
                 self.path,
@@ -86,7 +96,7 @@ class Delimited:
                 dtype=types,
                 skipinitialspace=self._spaced_quotes,
                 keep_default_na=False,
-                na_values=dict.fromkeys(numbers, _MISSING) | dict.fromkeys(texts, _MISSING[:1]),
+                na_values=dict.fromkeys(types, ("",)) | dict.fromkeys(numbers, _MISSING),
             )
         except ValueError:
             self._check_rows(numbers, may_end_after, drop_cut_row)
@@ -102,44 +112,37 @@ class Delimited:
             table = table.drop(empty)
         if not len(table):
             raise InputError("has a header but no frames")
-        for place in texts:
+        for place in types.keys() - numbers:
             codes, labels = pd.factorize(table[place])
-            table[place] = np.array([*map(_plain, labels), ""], dtype=object)[codes]
-        return table
+            plain = [unguarded(label.strip(" \t\ufeff\xa0")) for label in labels]
+            table[place] = np.array([*plain, ""], dtype=object)[codes]
+        return table[list(columns.values())].set_axis(list(columns), axis=1)
 
     def _scan(self) -> tuple[int, bool]:
         """How many separators the file has, and whether its last line is finished."""
-        count, last = 0, b""
+        count, last, mark = 0, b"", ord(self._separator)
         with self.path.open("rb") as file:
             for last in iter(partial(file.read, 1 << 18), b""):
-                count += int(
-                    np.count_nonzero(np.frombuffer(last, np.uint8) == ord(self._separator))
-                )
+                count += int(np.count_nonzero(np.frombuffer(last, np.uint8) == mark))
         return count, last.rstrip(b"\0").endswith((b"\n", b"\r"))
 
     def _check_rows(
-        self,
-        numbers: Sequence[int],
-        may_end_after: Callable[[int], bool],
-        drop_cut_row: bool,
-        ends_line: bool = True,
+        self, numbers: list[int], lengths: Collection[int], drop_cut_row: bool, ended: bool = True
     ) -> bool:
         """Raise for the first faulty row. True if the last row is cut short, and may be dropped."""
         width = len(self.names)
         with self.path.open(encoding=self._encoding, errors="replace", newline="") as file:
             reader = csv.reader(file, delimiter=self._separator, skipinitialspace=True)
             rows = islice(enumerate(reader, 1), len(self.above) + 1, None)
-            following = next(rows, None)
-            while following:
-                (number, row), following = following, next(rows, None)
-                cut = not following and not ends_line
+            for (number, row), following in pairwise(chain(rows, [None])):
+                cut = not following and not ended
                 if any(row[width:]):
                     raise InputError(f"row {number} has {len(row)} cells under a header of {width}")
                 if len(row) < width and "".join(row).strip():
                     if not following and drop_cut_row:
                         notice(self.path, f"its last row, {number}, is cut short and left out")
                         return True
-                    if cut or not may_end_after(len(row)):
+                    if cut or len(row) not in lengths:
                         raise InputError(f"row {number} is cut short: {len(row)} of {width} cells")
                 for place in numbers:
                     if place < len(row) and not self._is_number(row[place]):
@@ -157,31 +160,8 @@ class Delimited:
         return True
 
 
-def _find_header(
-    text: str, marks: Sequence[str]
-) -> tuple[str, list[list[str]], list[str], Iterator[list[str]]]:
-    """The separator, the rows above the header, the header, and the rows after it."""
-    for separator in ",\t;|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
-        rows = ([_plain(cell) for cell in row] for row in reader)
-        above: list[list[str]] = []
-        for row in islice(rows, HEADER_WITHIN):
-            if len(row) > 1 and set(marks) & set(map(str.lower, row)):
-                return separator, above, row, rows
-            above.append(row)
-    raise InputError(f'has no header row with "{marks[0]}"; is it cut short?')
-
-
 def _decimal_mark(text: str, separator: str) -> str:
     """A comma if some cells are numbers with one, and none are numbers with a point."""
     edge, quote = re.escape(separator), '"' if separator == "," else '"?'
     with_point = re.search(rf'{edge} *"?-?\d+\.\d+"? *({edge}|\r|\n)', text)
     return "," if not with_point and re.search(rf"{edge} *{quote}-?\d+,\d", text) else "."
-
-
-def _plain(cell: str) -> str:
-    """Without stray spaces, or the apostrophe with which mien guards a would-be formula."""
-    text = cell.strip(" \t\ufeff\xa0")
-    return text[1:] if text.startswith("'") and as_text(text[1:]) == text else text
