@@ -1,8 +1,7 @@
 import pytest
 
 import mien
-from mien.batch.cache import mark_output
-from mien.batch.inputs import find_inputs
+from mien.batch.inputs import find_inputs, mark_output
 
 
 def make(folder, *names):

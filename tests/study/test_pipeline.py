@@ -329,7 +329,7 @@ def test_the_report_in_a_browser(run, tmp_path, page, monkeypatch):
     film = [(frame / 25, np.full((300, 320, 3), 2 * frame, np.uint8)) for frame in range(100)]
     write_video(tmp_path / "film.mp4", film, fps=25)
     monkeypatch.setattr("mien.batch.cache.LoadOptions.check", lambda *_: None)
-    from mien.study import previews
+    from mien.media import previews
 
     real = previews.write_preview
     monkeypatch.setattr(

@@ -20,7 +20,7 @@ from mien.audit.prompts import Prompt, Script, load_prompt
 from mien.audit.scenes import Stage, choose_scenes, scene_photos
 from mien.audit.scoring import RUN
 from mien.audit.verdicts import TABLES, Results, analyse
-from mien.batch.cache import mark_output
+from mien.batch.inputs import mark_output
 from mien.core.errors import MienError, UsageError
 from mien.core.files import write_text
 

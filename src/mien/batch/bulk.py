@@ -1,35 +1,44 @@
-"""What `mien detect` and `mien dynamics` do for each input."""
+"""Tracks or dynamics for a whole list or folder: what `mien detect` and `mien dynamics` do."""
 
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from mien.batch.cache import LoadOptions, load_tracks, tracks_path
-from mien.batch.inputs import OVERLAY_MARK, Input
+from mien.batch.cache import LoadOptions, drawn_path, is_stale, load_tracks, tracks_path
+from mien.batch.inputs import OVERLAY_MARK, Input, find_inputs, mark_output
+from mien.batch.runner import Batch, Outcome
 from mien.core.errors import notice
-from mien.core.files import is_image
 from mien.measure.movement import dynamics
 
 
-def dynamics_job(entry: Input, options: LoadOptions) -> pd.DataFrame:
-    """The input's rows of `mien.dynamics`."""
-    return dynamics(load_tracks(entry, options))
+def measure_all(
+    given: Iterable[str], load: LoadOptions, batch: Batch
+) -> list[Outcome[pd.DataFrame]]:
+    """Each input's rows of `mien.dynamics`."""
+    load.check(inputs := find_inputs(given))
+    return batch.run(lambda entry: dynamics(load_tracks(entry, load)), inputs)
 
 
-def detect_job(entry: Input, options: LoadOptions, folder: Path, overlay: bool) -> None:
-    """Store the input's tracks, and its overlay if asked."""
-    tracks = load_tracks(entry, options, folder)
+def detect_all(
+    given: Iterable[str], out: Path, load: LoadOptions, batch: Batch, *, overlay: bool
+) -> list[Outcome[None]]:
+    """Store each input's tracks, and its overlay if asked."""
+    load.check(inputs := find_inputs(given, skip=[out]))
+    mark_output(out)
+    return batch.run(partial(_store, load=load, folder=out.absolute(), overlay=overlay), inputs)
+
+
+def _store(entry: Input, load: LoadOptions, folder: Path, overlay: bool) -> None:
+    tracks = load_tracks(entry, load, folder)
     if tracks["face_confidence"].isnull().all():
         notice(entry.path, "no face found")
-    if not overlay:
-        return
-    if entry.is_tracks:
+    if overlay and entry.is_tracks:
         notice(entry.path, "a track file has no picture to draw an overlay on")
-        return
-    from mien.plot.overlay import write_overlay
+    elif overlay:
+        from mien.plot.overlay import write_overlay
 
-    suffix = ".jpg" if is_image(entry.path) else ".mp4"
-    target = folder / f"{entry.name}{OVERLAY_MARK}{suffix}"
-    tracked_at = tracks_path(folder, entry).stat().st_mtime_ns
-    if not target.exists() or target.stat().st_mtime_ns < tracked_at:
-        write_overlay(entry.path, tracks, target, rate=options.tracking.rate)
+        target = drawn_path(folder, entry, OVERLAY_MARK)
+        if is_stale(target, tracks_path(folder, entry)):
+            write_overlay(entry.path, tracks, target, rate=load.tracking.rate)

@@ -1,16 +1,17 @@
 """One input's tracks: read, tracked, or reused from an earlier run."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import xarray as xr
 
 import mien
-from mien.batch.inputs import OUTPUT_MARKER, Input
+from mien.batch.inputs import Input
 from mien.batch.runner import report_progress, worker_threads
 from mien.core.errors import InputError, MienError, notice
-from mien.core.files import check_file, write_text
+from mien.core.files import check_file, is_image
 from mien.core.scheme import load_scheme
 from mien.io.track_files import read, write
 from mien.models.options import TrackingOptions
@@ -43,26 +44,20 @@ def tracks_path(folder: Path, entry: Input) -> Path:
     return folder / f"{entry.name}.nc"
 
 
-def mark_output(folder: Path) -> None:
-    """Keep a results folder from being taken for input by later runs."""
-    if not folder.is_dir() or not any(folder.iterdir()):
-        write_text(folder / OUTPUT_MARKER, "mien skips this folder when it searches for inputs.\n")
+def drawn_path(folder: Path, entry: Input, mark: str = "") -> Path:
+    """Where an input's overlay or preview is stored."""
+    return folder / f"{entry.name}{mark}{'.jpg' if is_image(entry.path) else '.mp4'}"
+
+
+def is_stale(drawn: Path, tracks: Path) -> bool:
+    """Whether an overlay or preview is absent, or older than its tracks."""
+    return not drawn.exists() or drawn.stat().st_mtime_ns < tracks.stat().st_mtime_ns
 
 
 def load_tracks(entry: Input, options: LoadOptions, folder: Path | None = None) -> xr.Dataset:
     """The input's tracks. With `folder` they are stored there, and reused while nothing changes."""
     check_file(entry.path)
-    if folder is None:
-        tracks = _compute(entry, options)
-    else:
-        target, key = tracks_path(folder, entry), _cache_key(entry, options)
-        stored = _stored(target)
-        if stored is not None and stored.attrs.get("cache_key") == key:
-            tracks = stored
-        else:
-            tracks = _compute(entry, options)
-            tracks = tracks.assign_attrs(cache_key=key, content_hash=_content_hash(tracks))
-            write(tracks, target)
+    tracks = _stored_or_computed(entry, options, folder) if folder else _compute(entry, options)
     if not entry.is_tracks:
         from mien.tracking.detection import losses
 
@@ -71,14 +66,31 @@ def load_tracks(entry: Input, options: LoadOptions, folder: Path | None = None) 
     return tracks
 
 
+def _stored_or_computed(entry: Input, options: LoadOptions, folder: Path) -> xr.Dataset:
+    """What an earlier run left, if it still holds. A file that the user edited is protected."""
+    target, key = tracks_path(folder, entry), _cache_key(entry, options)
+    if target.exists():
+        stored = xr.Dataset()
+        with suppress(InputError):
+            stored = read(target)
+        if stored.attrs.get("content_hash") != _content_hash(stored):
+            raise MienError(
+                f"{target}: in the way, and not an intact result of an earlier run; move it"
+            )
+        if stored.attrs.get("cache_key") == key:
+            return stored
+    tracks = _compute(entry, options)
+    tracks = tracks.assign_attrs(cache_key=key, content_hash=_content_hash(tracks))
+    write(tracks, target)
+    return tracks
+
+
 def _compute(entry: Input, options: LoadOptions) -> xr.Dataset:
     if entry.is_tracks:
         tracks = read(entry.path, fps=options.fps, scheme=options.scheme)
-        if options.tracking.max_faces:
+        if most := options.tracking.max_faces:
             absence = tracks["face_confidence"].isnull().sum("time").values
-            tracks = tracks.isel(
-                individual=absence.argsort(kind="stable")[: options.tracking.max_faces]
-            )
+            tracks = tracks.isel(individual=absence.argsort(kind="stable")[:most])
     else:
         from mien.tracking.detection import detect_file
 
@@ -86,21 +98,6 @@ def _compute(entry: Input, options: LoadOptions) -> xr.Dataset:
             entry.path, options.tracking, threads=worker_threads(), on_progress=report_progress
         )
     return tracks.assign_attrs(source_file=entry.name)
-
-
-def _stored(target: Path) -> xr.Dataset | None:
-    """What an earlier run left, if anything. A file that the user made or edited is protected."""
-    if not target.exists():
-        return None
-    try:
-        tracks = read(target)
-    except InputError:
-        tracks = xr.Dataset()
-    if tracks.attrs.get("content_hash") != _content_hash(tracks):
-        raise MienError(
-            f"{target}: in the way, and not an intact result of an earlier run; move it"
-        )
-    return tracks
 
 
 def _content_hash(tracks: xr.Dataset) -> str:

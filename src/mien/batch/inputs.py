@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mien.core.errors import UsageError
-from mien.core.files import is_image, is_video, walk_files
+from mien.core.files import is_image, is_video, walk_files, write_text
 from mien.io.track_files import TRACK_SUFFIXES, holds_tracks
 
 OVERLAY_MARK = ".overlay"
@@ -42,6 +42,12 @@ def find_inputs(given: Iterable[str | Path], *, skip: Iterable[Path] = ()) -> li
     if not found:
         raise UsageError(f"no videos, pictures or track files in {', '.join(map(str, given))}")
     return _named_apart(found)
+
+
+def mark_output(folder: Path) -> None:
+    """Keep a results folder from being taken for input by later runs."""
+    if not folder.is_dir() or not any(folder.iterdir()):
+        write_text(folder / OUTPUT_MARKER, "mien skips this folder when it searches for inputs.\n")
 
 
 def _expand(text: str) -> list[Path]:

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from mien.core.errors import MienError
@@ -17,29 +17,25 @@ def write_results(out: Path, files: Mapping[str, bytes]) -> list[str]:
 
     A file in the way that is not as mien left it is renamed, and a design sheet is left alone.
     """
-    known, messages = _read_manifest(out), []
-    files = dict(files)
-
-    def is_ours(name: str) -> bool:
-        content = (out / name).read_bytes()
-        return _digest(content) in known.get(name, []) or content == files.get(name)
-
-    present = [name for name in sorted({*known, *files}) if (out / name).is_file()]
-    for name in (name for name in present if not is_ours(name)):
-        if name == SHEET:
-            files.pop(SHEET, None)
-        else:
-            messages.append(
-                f"{out / name} was not as mien left it; kept as {_set_aside(out / name)}"
-            )
-    stale = [
-        name for name in present if name not in files and (out / name).exists() and is_ours(name)
-    ]
-    written = {name: [_digest(content)] for name, content in files.items()}
-    # Until all is written, both runs' files count as mien's, so an interruption does no harm.
-    both = {name: known.get(name, []) + written.get(name, []) for name in {*known, *written}}
-    write_text(out / MANIFEST, json.dumps(both))
-    _remove(out / name for name in stale)
+    known, files, stale, messages = _read_manifest(out), dict(files), [], []
+    try:
+        for name in sorted(name for name in {*known, *files} if (out / name).is_file()):
+            path, content = out / name, (out / name).read_bytes()
+            if _digest(content) in known.get(name, []) or content == files.get(name):
+                stale += [path] * (name not in files)
+            elif name == SHEET:
+                files.pop(SHEET, None)
+            else:
+                messages.append(f"{path} was not as mien left it; kept as {_set_aside(path)}")
+        written = {name: [_digest(content)] for name, content in files.items()}
+        # Until all is written, both runs' files count as mien's, so an interruption does no harm.
+        both = {name: known.get(name, []) + written.get(name, []) for name in {*known, *written}}
+        write_text(out / MANIFEST, json.dumps(both))
+        for path in stale:
+            path.unlink()
+    except OSError as error:
+        advice = "If it is open in another program, close it."
+        raise MienError(f"{error.filename}: cannot be replaced. {advice}") from error
     for name, content in files.items():
         write_bytes(out / name, content)
     write_text(out / MANIFEST, json.dumps(written, indent=1, sort_keys=True))
@@ -61,20 +57,4 @@ def _read_manifest(out: Path) -> dict[str, list[str]]:
 
 def _set_aside(path: Path) -> str:
     names = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
-    target = next(name for name in names if not name.exists())
-    try:
-        return path.rename(target).name
-    except OSError as error:
-        raise _in_use(path) from error
-
-
-def _remove(paths: Iterable[Path]) -> None:
-    for path in paths:
-        try:
-            path.unlink()
-        except OSError as error:
-            raise _in_use(path) from error
-
-
-def _in_use(path: Path) -> MienError:
-    return MienError(f"{path}: cannot be replaced. If it is open in another program, close it.")
+    return path.rename(next(name for name in names if not name.exists())).name

@@ -1,55 +1,40 @@
 """`mien run`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from mien.cli import shared
+
+_OUTCOMES = """what to analyse, the primary one first: E_face (default), eye_opening, blink_rate,
+AU12, ...; or a family: E, D, measures, head_pose, action_units, emotions"""
+_REFERENCE = "the level that a factor's coefficients are compared with"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     shared.add_input_options(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
-    parser.add_argument(
-        "--no-previews", action="store_true", help="make no small copies of videos and pictures"
-    )
+    add = parser.add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="for the results")
+    add("--no-previews", action="store_true", help="make no small copies of videos and pictures")
     add = parser.add_argument_group("design").add_argument
     add("--design", type=Path, metavar="FILE", help="CSV, TSV or xlsx: file, subject, group, ...")
     add("--pattern", help='read the design from file names, as in "{condition}_{subject}_*"')
     add("--events", type=Path, metavar="FILE", help="BORIS events; each state is a condition")
     add = parser.add_argument_group("statistics").add_argument
-    lists = {"nargs": "+", "action": "extend", "type": _names, "default": []}
-    add("--factors", **lists, metavar="COLUMN", help="more factors and covariates for the model")  # type: ignore[arg-type]
     add("--formula", help='the whole model, as in "group * condition + age"')
-    add(
-        "--outcomes",
-        **lists,  # type: ignore[arg-type]
-        metavar="NAME",
-        help="what to analyse, the primary one first: E_face (default), eye_opening, blink_rate, "
-        "AU12, ...; or a family: E, D, measures, head_pose, action_units, emotions",
-    )
-    add(
-        "--reference",
-        nargs="+",
-        action="extend",
-        type=_reference,
-        default=[],
-        metavar="FACTOR=LEVEL",
-        help="the level that a factor's coefficients are compared with",
-    )
+    add = partial(add, nargs="+", action="extend", default=[])
+    add("--factors", metavar="COLUMN", help="more factors and covariates for the model")
+    add("--outcomes", metavar="NAME", help=_OUTCOMES)
+    add("--reference", type=_reference, metavar="FACTOR=LEVEL", help=_REFERENCE)
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, and say what it found and where the results are."""
-    from mien.study.pipeline import run_study
-    from mien.study.plan import AnalysisOptions
+    from mien.study import AnalysisOptions, run_study
 
-    options = AnalysisOptions(
-        factors=[name for names in arguments.factors for name in names],
-        formula=arguments.formula,
-        outcomes=[name for names in arguments.outcomes for name in names],
-        reference=dict(arguments.reference),
-    )
+    factors, outcomes = _names(arguments.factors), _names(arguments.outcomes)
+    options = AnalysisOptions(factors, arguments.formula, outcomes, dict(arguments.reference))
     with shared.batch_with_progress(arguments) as batch:
         study = run_study(
             arguments.inputs,
@@ -69,8 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
     return shared.exit_status(study.outcomes)
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+def _names(typed: list[str]) -> list[str]:
+    return [name.strip() for name in ",".join(typed).split(",") if name.strip()]
 
 
 def _reference(text: str) -> tuple[str, str]:

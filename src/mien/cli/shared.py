@@ -9,20 +9,23 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from mien.models.options import DEFAULT, TrackingOptions
+from mien.models.options import TrackingOptions
 
 if TYPE_CHECKING:
     from mien.batch.cache import LoadOptions
     from mien.batch.runner import Batch, Outcome
 
+_INPUTS = "video, picture, track file, or a folder of them"
+_NEUTRAL = "give action units relative to each individual's median, or to these seconds (0-2)"
+
 
 def add_model_options(parser: argparse.ArgumentParser, *, describers: bool = True) -> None:
     """The options that choose a model; with `describers`, its units and emotions too."""
     add = parser.add_argument_group("model").add_argument
-    add("--species", type=str.lower, default="dog", help="dog (default) or human")
-    add("--model", default="fast", help="fast (default), accurate, or a folder from mien train")
-    add("--device", type=str.lower, choices=["cpu", "cuda"], default="cpu")
-    part = partial(add, default=DEFAULT, metavar="off|DIR")
+    add("--species", type=str.lower, help="dog (default) or human")
+    add("--model", help="fast (default), accurate, or a folder from mien train")
+    add("--device", type=str.lower, choices=["cpu", "cuda"])
+    part = partial(add, metavar="off|DIR")
     part("--detector", help="off if each picture is just a face, or a folder from mien train")
     part("--landmarker", help="off for boxes without points, or a folder from mien train")
     if describers:
@@ -32,19 +35,13 @@ def add_model_options(parser: argparse.ArgumentParser, *, describers: bool = Tru
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """The inputs and options of `run`, `detect` and `dynamics`."""
-    parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="video, picture, track file, or a folder of them"
-    )
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUTS)
     add_model_options(parser)
-    add = parser.add_argument_group("inputs").add_argument
-    add("--rate", type=float, default=25.0, metavar="HZ", help="frames to analyse a second (25)")
+    add, rate = parser.add_argument_group("inputs").add_argument, TrackingOptions.rate
+    add("--rate", type=float, metavar="HZ", help=f"frames to analyse a second ({rate:g})")
     add("--max-faces", type=int, metavar="N", help="keep the N individuals longest on screen")
     add("--mesh", action="store_true", help="also keep the 478-point mesh of human faces")
-    add(
-        "--neutral",
-        metavar="median|FROM-TO",
-        help="give action units relative to each individual's median, or to these seconds (0-2)",
-    )
+    add("--neutral", metavar="median|FROM-TO", help=_NEUTRAL)
     add("--fps", type=float, help="frame rate of track files; overrides their own times")
     add("--scheme", metavar="FILE", help="what the points in other tools' track files mean")
     add("--jobs", type=int, metavar="N", help="files to work on at once (default: all cores)")

@@ -1,4 +1,6 @@
-"""HTML parts. Each takes text, which it escapes, or other parts, and returns `Markup`.
+"""Parts of a self-contained HTML page.
+
+Each takes text, which it escapes, or other parts, and returns `Markup`, which is trusted.
 
 >>> print(section("Result", paragraph("<b> stays text")).body)
 <p>&lt;b&gt; stays text</p>
@@ -23,6 +25,11 @@ from markupsafe import Markup
 from numpy.typing import NDArray
 
 import mien
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NOTHING = Markup()
 
 
 def format_number(value: float, digits: int = 3) -> str:
@@ -62,12 +69,6 @@ def p_equals(p: float) -> str:
     """
     text = format_p(p)
     return f"p {text}" if text.startswith("<") else f"p = {text}"
-
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_NOTHING = Markup()
 
 
 @dataclass(frozen=True)
@@ -215,9 +216,8 @@ def svg_of(drawing: "Figure") -> bytes:
     return buffer.getvalue()
 
 
-def figure(drawing: "Figure | bytes", caption: str = "") -> Markup:
-    """A matplotlib figure, or the bytes that `svg_of` made of one, with a caption."""
-    svg = drawing if isinstance(drawing, bytes) else svg_of(drawing)
+def figure(svg: bytes, caption: str = "") -> Markup:
+    """What `svg_of` made of a matplotlib figure, with a caption."""
     return _embedded(svg, "image/svg+xml", caption)
 
 
@@ -225,18 +225,10 @@ def image(
     picture: NDArray[np.uint8] | bytes, caption: str = "", *, longest_side: int = 320
 ) -> Markup:
     """An RGB array, shrunk to `longest_side`, or the bytes of a JPEG, with a caption."""
+    from mien.media.previews import jpeg_of
+
     jpeg = picture if isinstance(picture, bytes) else jpeg_of(picture, longest_side)
     return _embedded(jpeg, "image/jpeg", caption)
-
-
-def jpeg_of(picture: NDArray[np.uint8], longest_side: int) -> bytes:
-    """An RGB array as a JPEG no larger than `longest_side`."""
-    from PIL import Image
-
-    small, buffer = Image.fromarray(picture), io.BytesIO()
-    small.thumbnail((longest_side, longest_side))
-    small.save(buffer, "JPEG", quality=80)
-    return buffer.getvalue()
 
 
 def data_block(name: str, data: Sequence[Any] | Mapping[str, Any]) -> Markup:

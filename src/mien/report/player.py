@@ -1,4 +1,4 @@
-"""A clip's trace and landmarks, packed small for the report's player."""
+"""The clip player: traces and landmarks packed small for player.js, and its markup."""
 
 import base64
 import math
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mien.core.scheme import Scheme
-from mien.measure.movement import Movement, mean_present
+from mien.measure.movement import mean_present
+from mien.measure.series import MIN_CONFIDENCE, FaceSeries
+from mien.report import Markup, asset, data_block
 
 BUDGET = 7_500_000  # bytes for all of a report's clips, before base64
 _MAX_POINTS = 100
@@ -37,82 +39,80 @@ class Playback:
         stride = min(math.ceil(self.size / size), len(self.time))
         if stride <= 1:
             return self
-        padded = np.pad(
-            self.traces, ((0, -len(self.time) % stride), (0, 0)), constant_values=np.nan
-        )
+        spare = (0, -len(self.time) % stride), (0, 0)
+        padded = np.pad(self.traces, spare, constant_values=np.nan)
         traces = mean_present(padded.reshape(-1, stride, padded.shape[1]), axis=1)
-        time, box = self.time[::stride].copy(), self.box[::stride].copy()
-        offsets = self.offsets[::stride].copy()
+        time, box, offsets = (a[::stride].copy() for a in (self.time, self.box, self.offsets))
         return Playback(self.names, time, traces, box, offsets, self.stride * stride)
 
     def packed(self) -> dict[str, Any]:
         """What player.js reads: a row of floats a frame, and offsets for frames with a face."""
         rows = np.c_[self.time, self.box, self.traces].astype("<f4")
-        return {
-            "names": self.names,
-            "stride": self.stride,
-            "rows": base64.b64encode(rows.tobytes()).decode(),
-            "offsets": base64.b64encode(
-                self.offsets[np.isfinite(self.box[:, 0])].tobytes()
-            ).decode(),
-        }
+        arrays = {"rows": rows, "offsets": self.offsets[np.isfinite(self.box[:, 0])]}
+        texts = {name: base64.b64encode(a.tobytes()).decode() for name, a in arrays.items()}
+        return {"names": self.names, "stride": self.stride, **texts}
 
 
-def shown_points(scheme: Scheme) -> list[int]:
-    """All points, or of a dense mesh an even selection of its outlines."""
-    return sorted({point for line in shown_outlines(scheme) for point in line} | _loose(scheme))
+@dataclass(frozen=True)
+class Footage:
+    """What the report shows of a clip."""
+
+    playback: Playback
+    thumbnail: bytes  # of a face to pick from, or empty
+    scheme: Scheme | None
+    shape: NDArray[np.floating] | None  # (point, xy) of a typical face, for diagrams
+    size: tuple[int, int]  # of the picture; zeros if unknown
+    preview: str  # relative to the report, or ""
 
 
-def shown_outlines(scheme: Scheme) -> list[list[int]]:
-    """The outlines, with fewer points along them where they have very many."""
-    stride = math.ceil(len({point for line in scheme.outlines for point in line}) / _MAX_POINTS)
-    return [[*line[:-1:stride], line[-1]] for line in scheme.outlines]
-
-
-def _loose(scheme: Scheme) -> set[int]:
-    count = len(scheme.points)
-    dense = count > _MAX_POINTS
-    return (
-        set() if dense and scheme.outlines else set(range(0, count, math.ceil(count / _MAX_POINTS)))
-    )
-
-
-def movement_playback(movement: Movement, traces: dict[str, NDArray[np.floating]]) -> Playback:
-    """The analysed frames' landmarks with the given traces over them, or else with E and D."""
-    series = movement.series
-    traces = traces or {name: _at_frames(movement, name) for name in ("E_face", "D_face")}
-    points = series.points[:, shown_points(series.scheme)]
-    low, high = np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)
-    centre, step = (low + high) / 2, (high - low).max(1, keepdims=True) / 254 + 1e-9
-    offsets = np.nan_to_num((points - centre[:, None]) / step[..., None], nan=-128).round()
-    columns = np.c_[(*traces.values(), series.confidence, movement.usable)]
-    return Playback(
-        list(traces), series.time, columns, np.c_[centre, step], offsets.astype(np.int8)
-    )
-
-
-def _at_frames(movement: Movement, name: str) -> NDArray[np.floating]:
-    """A step measure at each frame; steps are 0.04 s apart, and frames need not be."""
-    time, usable = movement.series.time, movement.usable
-    if not len(movement.time):
-        return np.full(len(time), np.nan)
-    ends_a_step = usable & np.r_[False, usable[:-1]]
-    return np.where(ends_a_step, np.interp(time, movement.time, movement.steps[name]), np.nan)
-
-
-def signal_playback(
+def playback_of(
     time: NDArray[np.floating],
     traces: dict[str, NDArray[np.floating]],
     confidence: NDArray[np.floating],
     usable: NDArray[np.bool_],
+    face: FaceSeries | None,
 ) -> Playback:
-    """Traces alone, for a tool that gives no landmarks."""
+    """Traces over the frames, with the face's landmarks if the tool gives any."""
+    points = face.points[:, _shown(face.scheme)[0]] if face else np.empty((len(time), 0, 2))
+    low, high = (edge.reduce(points, axis=1, initial=np.nan) for edge in (np.fmin, np.fmax))
+    centre, step = (low + high) / 2, (high - low).max(1, keepdims=True) / 254 + 1e-9
+    offsets = np.nan_to_num((points - centre[:, None]) / step[..., None], nan=-128).round()
     columns = np.c_[(*traces.values(), confidence, usable)]
-    nowhere = np.full((len(time), 3), np.nan)
-    return Playback(list(traces), time, columns, nowhere, np.zeros((len(time), 0, 2), np.int8))
+    return Playback(list(traces), time, columns, np.c_[centre, step], offsets.astype(np.int8))
 
 
-def fair_size(playbacks: list[Playback]) -> float:
+def player(clips: list[tuple[Footage, dict[str, Any]]]) -> Markup:
+    """A list of the clips, each given with the facts that player.js shows, and one player."""
+    size, packed = _fair_size([footage.playback for footage, _ in clips]), []
+    schemes = {own.scheme and own.scheme.text: own.scheme for own, _ in clips}
+    for own, facts in clips:
+        scheme = list(schemes).index(own.scheme and own.scheme.text)
+        picture = {"preview": own.preview, "size": own.size, "scheme": scheme}
+        packed.append(facts | picture | own.playback.within(size).packed())
+    drawings = [_drawing(s) if s else {"regions": [], "outlines": []} for s in schemes.values()]
+    data = {"clips": packed, "schemes": drawings, "threshold": MIN_CONFIDENCE}
+    return Markup(asset("player.html")) + data_block("player-data", data)
+
+
+def _shown(scheme: Scheme) -> tuple[list[int], list[list[int]]]:
+    """The points and outlines to show: all, or of a dense mesh an even selection."""
+    count, outlined = len(scheme.points), {point for line in scheme.outlines for point in line}
+    stride = math.ceil(len(outlined) / _MAX_POINTS)
+    outlines = [[*line[:-1:stride], line[-1]] for line in scheme.outlines]
+    dense = count > _MAX_POINTS and outlines
+    loose = () if dense else range(0, count, math.ceil(count / _MAX_POINTS))
+    return sorted(set(loose).union(*outlines)), outlines
+
+
+def _drawing(scheme: Scheme) -> dict[str, Any]:
+    """Each shown point's region, and the lines that join them."""
+    points, outlines = _shown(scheme)
+    region = {point: n for n, members in enumerate(scheme.regions.values()) for point in members}
+    lines = [[points.index(point) for point in line] for line in outlines]
+    return {"regions": [region[point] for point in points], "outlines": lines}
+
+
+def _fair_size(playbacks: list[Playback]) -> float:
     """The size to which the largest must shrink for all to fit the budget."""
     sizes, left = sorted(playback.size for playback in playbacks), float(BUDGET)
     for done, size in enumerate(sizes):

@@ -1,4 +1,4 @@
-"""A clip's mean of each signal: named measures, head pose, action units, emotions and others."""
+"""The signals whose means a clip gets: named measures, head pose, action units and the like."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from mien.core.scheme import Scheme
 from mien.core.tracks import POSE_SIGNS, frame_rate
 from mien.measure.geometry import BLINK, head_signals
-from mien.measure.movement import mean_present
 
 PLAINLY_NAMED = ("measures", "head_pose", "action_units", "emotions")
 BLINK_RATE = "blink_rate"
@@ -57,21 +56,6 @@ def signal_series(
             else:
                 series[SignalKey(str(label), family, units, source)] = values
     return series
-
-
-def signal_means(
-    series: dict[SignalKey, NDArray[np.floating]],
-    frames: NDArray[np.intp],
-    individual: int,
-    *,
-    needed: int,
-) -> dict[SignalKey, float]:
-    """Means over the given frames; NaN where fewer than `needed` of them have a value."""
-    if not series:
-        return {}
-    values = np.array([array[frames, individual] for array in series.values()], dtype=float)
-    means = np.where(np.isfinite(values).sum(1) >= needed, mean_present(values, axis=1), np.nan)
-    return dict(zip(series, means.tolist(), strict=True))
 
 
 def _onsets_a_minute(blinking: NDArray[np.floating], rate: float) -> NDArray[np.floating]:

@@ -1,39 +1,41 @@
 """The table of clips: what was measured, which clips count, and why the others do not."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from mien.batch.inputs import Input
 from mien.batch.runner import Outcome
-from mien.core.scheme import parse_scheme
 from mien.measure.movement import SLOWEST_COMPARABLE_RATE
 from mien.measure.series import MIN_CONFIDENCE
+from mien.report.player import Footage
 from mien.stats.layout import level_name, natural_key
 from mien.study.clip_signals import SignalKey
-from mien.study.clips import OTHER_CONFIDENCES, Clip, Recording
+from mien.study.clips import FOOTAGE, OTHER_CONFIDENCES, THRESHOLD, Listed, Row
 from mien.study.design import CLIP_KEY, StudyDesign
 from mien.study.plan import COVARIATES, PRIMARY, Plan, Response, choose_measures, is_movement
 
 NOT_IN_DESIGN, FAILED = "not in the design", "failed: "
 OTHER_SCALE = "the outcome is absent, or comes from another tool or scale"
+_ORDER = "Order"  # a row's place, by what the design asked for
 _LEADING = [*CLIP_KEY, "rate", "steps", "coverage", "reason", "noise_floor"]
 _QUALITY = ["frames", "face_share", *COVARIATES]
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`clips` is clips.csv, and `sources` holds each row's clip and recording, if it has them.
+    """`clips` is clips.csv, and `footage` is what the report shows, for each row that has frames.
 
     `barred` marks rows that are left out whatever their values. `tables` has the rows' values at
     each confidence threshold.
     """
 
     clips: pd.DataFrame
-    sources: list[tuple[Clip, Recording] | None]
+    footage: dict[int, Footage]
     tables: dict[float, pd.DataFrame]
     barred: pd.Series
     measures: list[Response]
@@ -66,20 +68,34 @@ def as_levels(values: pd.Series, order: Sequence[str]) -> pd.Categorical:
     return pd.Categorical(values.map(level_name, na_action="ignore"), order)
 
 
+def listed_inputs(design: StudyDesign, inputs: Sequence[Input]) -> list[Listed]:
+    """The inputs that the design names, each with its rows."""
+    rows = defaultdict(list)
+    for row in design.rows.to_dict("records"):
+        times = np.nan_to_num([row["start"], row["end"]]).tolist()
+        order = natural_key(row["file"]), *times, natural_key(row["individual"])
+        rows[row["file"]].append({**row, _ORDER: order})
+    return [Listed(one.path, one.name, rows[one.name]) for one in inputs if one.name in rows]
+
+
 def assemble_sample(
     design: StudyDesign,
     request: Plan,
-    results: Sequence[Outcome[Recording]],
-    unlisted: Sequence[str],
+    results: Sequence[Outcome[list[Row]]],
+    unlisted: list[str],
 ) -> Sample:
-    """Join the design to what was measured, in the order of file names and times."""
-    rows, sources = _rows(design, {result.entry.name: result for result in results}, unlisted)
-    clips = [source[0] for source in sources if source]
-    columns, notes = _signal_columns(clips, [*design.columns, *_LEADING, *_QUALITY])
-    tables = {
-        threshold: _table(rows, sources, threshold, columns, design.columns)
+    """What was measured, and the inputs that were not, in the order of file names and times."""
+    why = {"reason": NOT_IN_DESIGN, "excluded": NOT_IN_DESIGN}
+    rows: list[Row] = [{"file": name, _ORDER: (natural_key(name),), **why} for name in unlisted]
+    rows += [row for result in results for row in result.value or _failed(result)]
+    rows.sort(key=lambda row: row[_ORDER])
+    by_threshold = {
+        threshold: [row for row in rows if row.get(THRESHOLD, threshold) == threshold]
         for threshold in (MIN_CONFIDENCE, *OTHER_CONFIDENCES)
     }
+    rows = by_threshold[MIN_CONFIDENCE]
+    columns, notes = _signal_columns(rows, [*design.columns, *_LEADING, *_QUALITY])
+    tables = {at: _table(own, columns, design.columns) for at, own in by_threshold.items()}
     table = tables[MIN_CONFIDENCE]
     measures = choose_measures(request.outcomes, table, columns)
     barred = _bars(table, _has_values(table, measures), request)
@@ -89,7 +105,7 @@ def assemble_sample(
     mixed = dict.fromkeys(text for name, text in notes.items() if name in analysed)
     return Sample(
         clips=table.assign(excluded=excluded),
-        sources=sources,
+        footage={number: row[FOOTAGE] for number, row in enumerate(rows) if row.get(FOOTAGE)},
         tables=tables,
         barred=barred != "",
         measures=measures,
@@ -100,44 +116,21 @@ def assemble_sample(
     )
 
 
-def _rows(
-    design: StudyDesign, results: Mapping[str, Outcome[Recording]], unlisted: Sequence[str]
-) -> tuple[list[dict[str, Any]], list[tuple[Clip, Recording] | None]]:
-    found: list[tuple[dict[str, Any], tuple[Clip, Recording] | None]] = [
-        ({"file": name, "reason": NOT_IN_DESIGN, "excluded": NOT_IN_DESIGN}, None)
-        for name in unlisted
-    ]
-    numbers = design.rows.groupby("file").cumcount()
-    for number, row in zip(numbers, design.rows.to_dict("records"), strict=True):
-        result = results[row["file"]]
-        if (recording := result.value) is None:
-            # Without the folder, so that results do not depend on where the files lie.
-            error = str(result.error).replace(f"{result.entry.path}: ", "").splitlines()[0]
-            found.append(({**row, "reason": error, "excluded": FAILED + error}, None))
-            continue
-        scheme = parse_scheme(recording.scheme).name if recording.scheme else ""
-        facts = {**row, "tracker": recording.tracker, "scheme": scheme}
-        found += [({**facts, "excluded": c.doubt}, (c, recording)) for c in recording.clips[number]]
-
-    def place(item: tuple[dict[str, Any], Any]) -> tuple:
-        row = item[0]
-        start, end = (np.nan_to_num(row.get(edge, 0)) for edge in ("start", "end"))
-        return natural_key(row["file"]), start, end, natural_key(row.get("individual", ""))
-
-    found.sort(key=place)
-    return [row for row, _ in found], [source for _, source in found]
+def _failed(result: Outcome[Any]) -> list[Row]:
+    # Without the folder, so that results do not depend on where the files lie.
+    error = str(result.error).replace(f"{result.entry.path}: ", "").splitlines()[0]
+    rows = cast(Listed, result.entry).rows
+    return [{**row, "reason": error, "excluded": FAILED + error} for row in rows]
 
 
 def _signal_columns(
-    clips: Sequence[Clip], taken: list[str]
+    rows: list[Row], taken: list[str]
 ) -> tuple[dict[SignalKey, str], dict[str, str]]:
     """A column for each signal, and a note for each column whose signal has more than one scale.
 
     The commonest tool and scale keeps the plain name, so no column ever mixes two.
     """
-    counts = Counter(
-        k for clip in clips for k in clip.values[MIN_CONFIDENCE] if isinstance(k, SignalKey)
-    )
+    counts = Counter(key for row in rows for key in row if isinstance(key, SignalKey))
     columns: dict[SignalKey, str] = {}
     owners: dict[str, SignalKey] = {}
     notes = {}
@@ -154,21 +147,11 @@ def _signal_columns(
     return {signal: columns[signal] for signal in counts}, notes
 
 
-def _table(
-    rows: list[dict[str, Any]],
-    sources: list[tuple[Clip, Recording] | None],
-    threshold: float,
-    columns: dict[SignalKey, str],
-    design_columns: list[str],
-) -> pd.DataFrame:
-    measured = [source[0].values[threshold] if source else {} for source in sources]
-    table = pd.DataFrame(
-        {**row, **{columns.get(key, key): value for key, value in values.items()}}  # type: ignore[arg-type]
-        for row, values in zip(rows, measured, strict=True)
-    )
+def _table(rows: list[Row], signals: dict[SignalKey, str], design: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(rows).rename(columns=signals)
     movement = [name for name in table if is_movement(name)]
-    order = [*_LEADING, *movement, "alignment", *design_columns, "excluded", "tracker", "scheme"]
-    table = table.reindex(columns=[*order, *_QUALITY, *columns.values()])
+    order = [*_LEADING, *movement, "alignment", *design, "excluded", "tracker", "scheme"]
+    table = table.reindex(columns=[*order, *_QUALITY, *signals.values()])
     texts = dict.fromkeys(("individual", "reason", "tracker", "scheme"), object)
     return table.astype(texts).fillna(dict.fromkeys(texts, ""))
 

@@ -45,12 +45,9 @@ def _design() -> pd.DataFrame:
         for number, liveliness in enumerate(np.linspace(0.8, 1.2, DOGS_PER_BREED), start=1):
             for condition, swing in EAR_SWING.items():
                 subject, planted = f"{breed}{number}", swing * liveliness * rng.lognormal(0, 0.08)
-                rows.append(
-                    (f"{condition}_{subject}.mp4", subject, breed, condition, round(planted, 4))
-                )
-    return pd.DataFrame(
-        rows, columns=["file", "subject", "group", "condition", "planted_ear_swing"]
-    )
+                rows.append((f"{condition}_{subject}.mp4", subject, breed, condition, planted))
+    columns = ["file", "subject", "group", "condition", "planted_ear_swing"]
+    return pd.DataFrame(rows, columns=columns).round(4)
 
 
 def _render(clip: Input, design: pd.DataFrame) -> None:

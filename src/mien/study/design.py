@@ -62,19 +62,29 @@ class StudyDesign:
         return name if name in self.columns else None
 
 
-def no_design(inputs: Sequence[Input]) -> StudyDesign:
-    """Every input whole, with nothing known about it."""
+def load_design(
+    inputs: Sequence[Input],
+    table: str | Path | None = None,
+    pattern: str | None = None,
+    events: str | Path | None = None,
+) -> StudyDesign:
+    """The design from whichever sources are given; without any, every input whole."""
+    if table and pattern:
+        raise UsageError("give --design or --pattern, not both")
+    try:
+        design = read_design(Path(table), inputs) if table else None
+        design = design_from_pattern(pattern, inputs) if pattern else design
+        design = design_from_events(Path(events), inputs, design) if events else design
+    except InputError as error:
+        raise UsageError(str(error)) from error
     names = [entry.name for entry in inputs]
-    rows = {"file": names, "individual": "", "start": np.nan, "end": np.nan}
-    return StudyDesign(pd.DataFrame(rows, index=names))
+    whole = {"file": names, "individual": "", "start": np.nan, "end": np.nan}
+    return design or StudyDesign(pd.DataFrame(whole, index=names))
 
 
 def read_design(path: Path, inputs: Sequence[Input]) -> StudyDesign:
     """The design in a table with the columns `file` and `subject`."""
-    try:
-        table = read_table(path, required=("file", "subject"), aliases=ALIASES)
-    except InputError as error:
-        raise UsageError(str(error)) from error
+    table = read_table(path, required=("file", "subject"), aliases=ALIASES)
     if table.cells.empty:
         raise UsageError(f"{path}: has a header but no rows")
     return design_of(table, [table.where(row) for row in table.cells.index], inputs)
@@ -235,10 +245,7 @@ def design_from_events(
     path: Path, inputs: Sequence[Input], files: StudyDesign | None
 ) -> StudyDesign:
     """The events' design. `files` adds what is known of each file, such as subject and group."""
-    try:
-        events = read_events(path)
-    except InputError as error:
-        raise UsageError(str(error)) from error
+    events = read_events(path)
     if unplaced := sorted(set(events["file"][events["start"].isna()])):
         raise UsageError(f"{path}: does not settle the times of events in {', '.join(unplaced)}")
     if endless := sorted(set(events["behavior"][events["end"].isna()])):

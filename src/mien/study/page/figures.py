@@ -1,11 +1,8 @@
 """Choose what the study's figures show, and draw them as SVG."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-from mien.core.scheme import parse_scheme
 from mien.measure.series import MIN_CONFIDENCE
 from mien.plot.face_map import face_map
 from mien.plot.study import Panel, residuals_figure, short, subjects_figure, trace_figure
@@ -16,13 +13,7 @@ from mien.study.plan import MOVEMENT_UNITS, Response
 
 _MAX_FACES, _MAX_TRACE_BYTES = 18, 300_000
 
-
-@dataclass(frozen=True)
-class Drawing:
-    """A figure for the page and for figures/."""
-
-    svg: bytes
-    caption: str
+Drawing = tuple[bytes, str]  # SVG, and its caption
 
 
 def draw_figures(results: StudyResults) -> dict[str, Drawing]:
@@ -39,34 +30,23 @@ def _subjects(results: StudyResults) -> Drawing:
     factors = sorted(analysis.factors[:2], key=lambda f: not analysis.varies_within_subjects(f))
     x, hue = (*factors, "", "")[:2]
     panels = [_panel(results, measure, x, hue) for measure in results.shown]
-    caption = (
-        "Dots are clips, and rings each subject's mean."
-        if "subject" in analysis.rows
-        else "Each ring is a clip."
-    )
+    by_subject = "Dots are clips, and rings each subject's mean."
+    caption = by_subject if "subject" in analysis.rows else "Each ring is a clip."
     caption += " Squares are the model's means with 95% intervals." * bool(analysis.fits and x)
     if any(np.isfinite(panel.noise_floor) for panel in panels):
         caption += (
             " The dashed line is the median noise floor: what tracking jitter alone would score."
         )
-    return Drawing(svg_of(subjects_figure(panels, x, hue)), caption)
+    return svg_of(subjects_figure(panels, x, hue)), caption
 
 
 def _panel(results: StudyResults, measure: Response, x: str, hue: str) -> Panel:
     rows = results.analysis.rows.dropna(subset=measure.variable.column)
     roles = {"x": x, "hue": hue}
-    clips = pd.DataFrame(
-        {
-            "value": numbers(measure.variable, rows[measure.variable.column]),
-            "subject": rows.get("subject", rows.index),
-            **{
-                role: rows[name].cat.remove_unused_categories()
-                if name
-                else pd.Categorical([""] * len(rows))
-                for role, name in roles.items()
-            },
-        }
-    )
+    clips = pd.DataFrame({role: rows.get(name, "") for role, name in roles.items()}, rows.index)
+    clips = clips.apply(lambda levels: levels.astype("category").cat.remove_unused_categories())
+    clips["value"] = numbers(measure.variable, rows[measure.variable.column])
+    clips["subject"] = rows.get("subject", rows.index)
     means = None
     if x and measure in results.analysis.fits:
         means = results.analysis.fits[measure].marginal_means(*filter(None, (x, hue)))
@@ -77,24 +57,22 @@ def _panel(results: StudyResults, measure: Response, x: str, hue: str) -> Panel:
 
 def _regions(results: StudyResults) -> Drawing | None:
     rows, lead = results.analysis.rows, results.shown[0]
-    _, recording = results.sample.sources[rows.index[0]] or (None, None)
-    if not (lead.is_movement and recording and recording.shape is not None):
+    footage = results.sample.footage.get(rows.index[0])
+    if not (lead.is_movement and footage and footage.scheme and footage.shape is not None):
         return None
-    scheme, letter = parse_scheme(recording.scheme), lead.variable.column[0]
+    scheme, letter = footage.scheme, lead.variable.column[0]
     columns = {f"{letter}_{region}": region for region in list(scheme.regions)[1:] or ["face"]}
-    values, subjects = (
-        rows[list(columns)].rename(columns=columns),
-        rows.get("subject", rows["file"]),
-    )
+    values = rows[list(columns)].rename(columns=columns)
+    subjects = rows.get("subject", rows["file"])
     faces = {
         f"{factor} {short(level)}": part.groupby(subjects).mean().mean().to_dict()
         for factor in results.analysis.factors[:2]
         for level, part in values.groupby(rows[factor], observed=True)
     } or {"all clips": values.groupby(subjects).mean().mean().to_dict()}
     shown = dict(list(faces.items())[:_MAX_FACES])
-    figure = face_map(scheme, recording.shape, shown, f"{letter}, {MOVEMENT_UNITS}")
+    figure = face_map(scheme, footage.shape, shown, f"{letter}, {MOVEMENT_UNITS}")
     caption = f"{letter} by region, as the mean over subjects. The subject's left is on the right."
-    return Drawing(svg_of(figure), caption)
+    return svg_of(figure), caption
 
 
 def _residuals(results: StudyResults) -> Drawing | None:
@@ -105,16 +83,16 @@ def _residuals(results: StudyResults) -> Drawing | None:
         f"Residuals of {lead.name}. The model expects an even band on the left and a straight line "
         "on the right; otherwise, give more weight to the log-scale and permutation checks."
     )
-    return Drawing(svg_of(residuals_figure(fit.fitted, fit.residuals, lead.name)), caption)
+    return svg_of(residuals_figure(fit.fitted, fit.residuals, lead.name)), caption
 
 
 def _trace(results: StudyResults) -> Drawing | None:
     used = results.sample.included.sort_values("frames", kind="stable")
     row = used.index[len(used) // 2]
-    source = results.sample.sources[row]
-    if not source or not source[0].playback or len(source[0].playback.time) < 2:
+    footage = results.sample.footage.get(row)
+    if not footage or len(footage.playback.time) < 2:
         return None
-    playback = source[0].playback.within(_MAX_TRACE_BYTES)
+    playback = footage.playback.within(_MAX_TRACE_BYTES)
     *traces, confidence, usable = playback.traces.T
     units = {measure.name: measure.units for measure in results.sample.measures}
     figure = trace_figure(
@@ -126,4 +104,4 @@ def _trace(results: StudyResults) -> Drawing | None:
         units=MOVEMENT_UNITS if "E_face" in playback.names else units.get(playback.names[0], ""),
     )
     caption = f"The clip of median length, {used['file'][row]}. Shaded frames are masked."
-    return Drawing(svg_of(figure), caption)
+    return svg_of(figure), caption

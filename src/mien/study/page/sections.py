@@ -1,16 +1,17 @@
 """The sections of a study's report."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pandas as pd
 
 from mien import report
 from mien.report import Markup, Section, details, heading, paragraph, table
+from mien.report.player import player
 from mien.study.analysis import ALPHA
 from mien.study.page.figures import Drawing
 from mien.study.page.findings import Finding
 from mien.study.page.methods import methods
-from mien.study.page.player import player
 from mien.study.page.results import StudyResults
 
 Drawings = Mapping[str, Drawing]
@@ -47,9 +48,7 @@ def _table(rows: pd.DataFrame, caption: str = "") -> Markup:
 
 
 def _figure(drawings: Drawings, name: str) -> Markup:
-    return (
-        report.figure(drawings[name].svg, drawings[name].caption) if name in drawings else Markup()
-    )
+    return report.figure(*drawings[name]) if name in drawings else Markup()
 
 
 def _findings(results: StudyResults, found: list[Finding], drawings: Drawings) -> Iterator[str]:
@@ -110,9 +109,8 @@ def _sample(results: StudyResults) -> Iterator[str]:
         yield _table(summary[leading], "The clips' values, without a model.")
         yield details("The other outcomes", _table(summary[~leading])) if not leading.all() else ""
     quality = results.rows("quality").dropna(axis=1, how="all")
-    yield _table(
-        quality.loc[:, quality.ne(1).any()], "Filming and tracking, as means over subjects."
-    )
+    informative = quality.loc[:, quality.ne(1).any()]
+    yield _table(informative, "Filming and tracking, as means over subjects.")
     if "subjects" in results.tables:
         yield details("Each subject", _table(results.tables["subjects"]))
 
@@ -151,9 +149,9 @@ def _models(results: StudyResults) -> Iterator[str]:
 def _left_out(results: StudyResults) -> Iterator[str]:
     excluded, sample = results.rows("excluded"), results.sample
     choices: dict[str, list[Markup]] = {}
-    for row, source in zip(sample.clips.itertuples(), sample.sources, strict=True):
-        if source and source[0].thumbnail:
-            picture = report.image(source[0].thumbnail, f"individual {row.individual}")
+    for row in sample.clips.itertuples():
+        if (footage := sample.footage.get(row.Index)) and footage.thumbnail:
+            picture = report.image(footage.thumbnail, f"individual {row.individual}")
             stretch = f", {row.start:.1f}\u2013{row.end:.1f} s" * (row.end > row.start)
             choices.setdefault(f"{row.file}{stretch}", []).append(picture)
     if choices:
@@ -175,9 +173,27 @@ def _left_out(results: StudyResults) -> Iterator[str]:
 
 
 def _clips(results: StudyResults, drawings: Drawings) -> Iterator[str]:
-    yield player(results)
+    rows = results.sample.clips.assign(Several=lambda t: t["file"].duplicated(keep=False))
+    rows, footage = rows.to_dict("records"), results.sample.footage
+    yield player([(own, _facts(rows[n], results)) for n, own in footage.items()]) if footage else ""
     if "trace" in drawings:
         yield details("One trace as a figure", _figure(drawings, "trace"))
+
+
+def _facts(row: dict[str, Any], results: StudyResults) -> dict[str, Any]:
+    facts = [f"{name} {row[name]}" for name in ("subject", *results.sample.levels) if name in row]
+    columns = [measure.variable.column for measure in results.shown]
+    columns += ["noise_floor"] if "E_face" in columns else []
+    facts += [f"{name} {report.format_number(row[name])}" for name in columns]
+    facts += [f"coverage {row['coverage']:.0%}"] if row["end"] > row["start"] else []
+    facts += [f"left out: {row['excluded']}"] if row["excluded"] else []
+    facts += results.remarks.get(row["file"], [])
+    which = f" #{row['individual']}, {row['start']:.1f}\u2013{row['end']:.1f} s" * row["Several"]
+    return {
+        "title": row["file"] + which,
+        "facts": " \u00b7 ".join(facts),
+        "used": not row["excluded"],
+    }
 
 
 def _methods(results: StudyResults, drawings: Drawings) -> Iterator[str]:
