@@ -7,7 +7,8 @@ from mien.core.scheme import parse_scheme
 from mien.core.tracks import build_tracks
 from mien.media.frames import Frame
 from mien.media.video import write_video
-from mien.signals.hog import FEATURES, aligned_hog, face_hog, hog
+from mien.signals import aligned_hog
+from mien.signals.hog import FEATURES, face_hog, hog
 
 HUMAN = mien.load_scheme("human")
 POINTS = 60 * HUMAN.shape[:, :2] + (128, 100)

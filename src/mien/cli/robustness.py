@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.evaluate.robustness import stress_test
     from mien.io.tables import write_csv
     from mien.models.assembly import load_model
-    from mien.plot.degradation import write_degradation_plot
+    from mien.plot.charts import write_degradation_plot
     from mien.train.material import sample_pictures
 
     model = load_model(shared.tracking_options(arguments))

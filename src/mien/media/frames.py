@@ -53,10 +53,8 @@ class Frame:
         factors = np.round(np.divide(luma.shape, chroma[0].shape))[::-1]
         coarse = stored / factors[:, None]
         coarse[:, 2] += 0.5 / factors - 0.5
-        cuts = [
-            cut(plane, mapping, size, fill=self.colour.neutral)
-            for plane, mapping in zip(self.planes, (stored, coarse, coarse), strict=True)
-        ]
+        fill = self.colour.neutral
+        cuts = [cut(p, stored if p is luma else coarse, size, fill=fill) for p in self.planes]
         rgb = cv2.transform(cv2.merge(cuts), self.colour.matrix)
         if rgb.dtype != np.uint8:
             rgb = cv2.convertScaleAbs(rgb)
@@ -68,10 +66,8 @@ class Frame:
         Sides are padded with grey, right and below, to a `multiple`.
         """
         scale = max(self.width, self.height) / longest_side if longest_side else 1.0
-        width, height = (
-            multiple * math.ceil(max(1, round(side / scale)) / multiple)
-            for side in (self.width, self.height)
-        )
+        sides = (max(1, round(side / scale)) for side in (self.width, self.height))
+        width, height = (side + -side % multiple for side in sides)
         offset = (scale - 1) / 2
         return self.view(np.array([[scale, 0, offset], [0, scale, offset]]), (width, height)), scale
 

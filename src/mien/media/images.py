@@ -11,14 +11,13 @@ from mien.core.errors import InputError, require
 from mien.core.files import HEIF_SUFFIXES, check_file
 
 MAX_PIXELS = 150_000_000
+_OVER_LIMIT = f"over the limit of {MAX_PIXELS // 10**6} million"
 
 
 def check_pixels(path: Path, width: int, height: int) -> None:
     """Refuse a picture too large to hold, before any of it is decoded."""
     if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{path}: {width} x {height} pixels is over the limit of {MAX_PIXELS // 10**6} million"
-        )
+        raise InputError(f"{path}: {width} x {height} pixels is {_OVER_LIMIT}")
 
 
 def read_image(path: Path) -> NDArray[np.uint8]:
@@ -27,16 +26,13 @@ def read_image(path: Path) -> NDArray[np.uint8]:
     if path.suffix.lower() in HEIF_SUFFIXES:
         require("pillow_heif", extra="heic").register_heif_opener()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             opened = Image.open(path)
         with opened:
             check_pixels(path, *opened.size)
             return _to_rgb(ImageOps.exif_transpose(opened))
     except Image.DecompressionBombError as error:
-        raise InputError(
-            f"{path}: over the limit of {MAX_PIXELS // 10**6} million pixels"
-        ) from error
+        raise InputError(f"{path}: {_OVER_LIMIT} pixels") from error
     except UnidentifiedImageError as error:
         raise InputError(f"{path}: not a picture in a format that mien reads") from error
     except (OSError, SyntaxError) as error:

@@ -1,7 +1,7 @@
+from .charts import bars as bars
+from .charts import spectrogram as spectrogram
+from .charts import timeseries as timeseries
 from .face_model import action_face as action_face
 from .face_model import animate_action_face as animate_action_face
 from .faces import detections as detections
 from .faces import face_heatmap as face_heatmap
-from .series import bars as bars
-from .series import spectrogram as spectrogram
-from .series import timeseries as timeseries

@@ -25,6 +25,7 @@ from mien.core.scheme import load_scheme
 from mien.media.frames import Image
 from mien.media.video import write_video
 from mien.models.folders import BUNDLED
+from mien.signals.channels import check_choice, check_positive
 
 Units: TypeAlias = Mapping[str, float] | pd.Series | xr.DataArray
 
@@ -54,9 +55,7 @@ def action_face(
 
     `style` is "lines", "arrows" (from the neutral face) or "muscles" (a heat map).
     """
-    levels = _levels(units)
-    if ax is None:
-        ax = _new_axes(style)
+    levels, ax = _levels(units), ax or _new_axes(style)
     _draw(ax, levels, style)
     ax.set_title(title or "", parse_math=False)
     return ax.get_figure(root=True)  # type: ignore[return-value]
@@ -77,8 +76,7 @@ def animate_action_face(
     path = Path(path)
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UsageError(f"{path}: an animation must end in .gif or .mp4")
-    if not (seconds > 0 and fps > 0):
-        raise UsageError(f"seconds and fps must be positive, not {seconds} and {fps}")
+    check_positive(seconds=seconds, fps=fps)
     faces = _played(units, fps) if isinstance(units, xr.DataArray) else _eased(units, seconds * fps)
     pictures = _pictures(faces, style)
     if path.suffix.lower() == ".mp4":
@@ -122,10 +120,8 @@ def _levels(units: Units) -> dict[str, float]:
 def _only(units: xr.DataArray, *dims: str) -> xr.DataArray:
     others = [dim for dim in units.dims if dim not in dims]
     if any(units.sizes[dim] > 1 for dim in others) or not set(dims) <= set(units.dims):
-        raise UsageError(
-            f"expected action units over {' and '.join(dims)} alone, not {dict(units.sizes)}; "
-            "select or average over the rest"
-        )
+        wanted = f"action units over {' and '.join(dims)} alone"
+        raise UsageError(f"expected {wanted}, not {dict(units.sizes)}; select or average the rest")
     return units.squeeze(others, drop=True).transpose(*dims)
 
 
@@ -171,19 +167,16 @@ def _new_axes(style: str) -> Axes:
 
 
 def _draw(ax: Axes, levels: dict[str, float], style: str) -> None:
-    if style not in STYLES:
-        raise UsageError(f'style must be one of {", ".join(STYLES)}, not "{style}"')
+    check_choice("style", style, STYLES)
     scheme, points, neutral = load_scheme("human"), action_points(levels), action_points({})
     if style == "arrows":
         ax.add_collection(LineCollection([neutral[line] for line in scheme.outlines], color="0.8"))
-        shift = points - neutral
-        moved = np.linalg.norm(shift, axis=1) > SHORTEST_ARROW
+        moved = np.linalg.norm(points - neutral, axis=1) > SHORTEST_ARROW
         if moved.any():
-            arrows = (*neutral[moved].T, *shift[moved].T)
+            arrows = (*neutral[moved].T, *(points - neutral)[moved].T)
             ax.quiver(*arrows, angles="xy", scale_units="xy", scale=1, color="#d55e00", zorder=4)
     if style == "muscles":
-        for patch in _muscle_patches(points, levels):
-            ax.add_patch(patch)
+        _draw_muscles(ax, points, levels)
     lines = [points[line] for line in scheme.outlines]
     ax.add_collection(LineCollection(lines, color="0.1", capstyle="round", zorder=3))
     for side in ("right_eye", "left_eye"):
@@ -194,18 +187,14 @@ def _draw(ax: Axes, levels: dict[str, float], style: str) -> None:
     ax.set_axis_off()
 
 
-def _muscle_patches(points: np.ndarray, levels: dict[str, float]) -> Iterator[Patch]:
+def _draw_muscles(ax: Axes, points: np.ndarray, levels: dict[str, float]) -> None:
     scheme = load_scheme("human")
-    sides = [
-        (dict(zip(scheme.points, seen, strict=True)), np.array([flip, 1]))
-        for seen, flip in ((points, 1), (points[scheme.mirror], -1))
-    ]
     for muscle in _muscles().values():
         level = max(levels.get(unit, 0.0) for unit in muscle["units"])
-        for place, flip in sides:
-            patch = _muscle_shape(muscle, place, flip)
+        for seen, flip in ((points, (1, 1)), (points[scheme.mirror], (-1, 1))):
+            place = dict(zip(scheme.points, seen, strict=True))
+            patch = ax.add_patch(_muscle_shape(muscle, place, np.array(flip)))
             patch.set(facecolor=HEAT(level), edgecolor="0.8", linewidth=0.5, zorder=level)
-            yield patch
 
 
 def _muscle_shape(muscle: dict, place: dict[str, np.ndarray], flip: np.ndarray) -> Patch:

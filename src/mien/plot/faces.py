@@ -1,34 +1,41 @@
-"""Plots of faces. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Faces as figures: detections on their picture, and diagrams whose regions show a value."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import matplotlib.pyplot as plt
+import cv2
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.patches import Rectangle
+from matplotlib.figure import Figure
+from matplotlib.patches import Polygon, Rectangle
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 from scipy.spatial.transform import Rotation
 
 from mien.core.errors import InputError, UsageError
+from mien.core.scheme import Scheme
 from mien.core.tracks import POSE_SIGNS, scheme_of, source_of, validate_tracks
 from mien.measure.geometry import head_pose
 from mien.measure.head import fit_head
 from mien.measure.movement import dynamics, mean_present
 from mien.measure.series import MIN_CONFIDENCE, face_series
 from mien.media.video import read_frames
-from mien.plot.face_map import draw_regions
-from mien.plot.series import bars, given_or_new, nearest_record, plain
-from mien.signals.selection import select
+from mien.plot.charts import bars, given_or_new, nearest_record, plain
+from mien.plot.study import WIDTH, styled
+from mien.signals.from_tracks import select
 
+_PER_ROW = 6
+_GAP = 1.15  # between faces, in face sizes
 _AXIS_COLOURS = ("#d55e00", "#009e73", "#56b4e9")  # to the subject's left, up, and forward
 _BAR_FAMILIES = (
     ("action_units", "action_unit_intensity", "action_unit_evidence", "action_unit_score"),
     ("emotions", "emotion_evidence", "emotion_score"),
 )
+
+ByRegion = Mapping[str, float]
 
 
 def detections(
@@ -48,15 +55,16 @@ def detections(
     faces = tracks["face_confidence"].notnull().sum("individual").values
     record = int(faces.argmax()) if time is None else nearest_record(tracks["time"].values, time)
     moment = tracks.isel(time=[record])
-    image = None if picture is None else _picture(picture, int(moment["frame"].item()))
-    ax = ax or plt.subplots(figsize=(12, 5), gridspec_kw={"left": 0.02, "right": 0.97})[1]
-    if image is None:
-        ax.set_aspect("equal")
-        ax.yaxis.set_inverted(True)
-    else:
-        ax.imshow(image)
+    if isinstance(picture, str | Path):
+        (frame,) = read_frames(Path(picture), indices=moment["frame"].values)
+        if not frame.planes:
+            raise InputError(f"{picture}: frame {frame.index} is damaged")
+        picture = frame.whole()[0]
+    ax = given_or_new(ax, figsize=(12, 5), layout=None, gridspec_kw={"left": 0.02, "right": 0.97})
+    _as_picture(ax)
+    if picture is not None:
+        ax.imshow(picture)
         ax.set_autoscale_on(False)
-    ax.set_axis_off()
     moment = moment.isel(individual=np.flatnonzero(moment["face_confidence"].notnull()[0]))
     for number in range(moment.sizes["individual"]):
         _draw_face(ax, moment.isel(individual=[number]), f"C{number}")
@@ -70,13 +78,11 @@ def detections(
     return ax
 
 
-def _picture(source: str | Path | np.ndarray, index: int) -> np.ndarray:
-    if isinstance(source, np.ndarray):
-        return source
-    (frame,) = read_frames(Path(source), indices=[index])
-    if not frame.planes:
-        raise InputError(f"{source}: frame {index} is damaged")
-    return frame.whole()[0]
+def _as_picture(ax: Axes) -> None:
+    """Square pixels, y down, and no frame."""
+    ax.set_aspect("equal")
+    ax.yaxis.set_inverted(True)
+    ax.set_axis_off()
 
 
 def _draw_face(ax: Axes, face: xr.Dataset, colour: str) -> None:
@@ -88,26 +94,15 @@ def _draw_face(ax: Axes, face: xr.Dataset, colour: str) -> None:
     if not np.isfinite(corners).any():
         return
     low, high = np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)
-    trusted = face["face_confidence"].item() >= MIN_CONFIDENCE
-    ax.add_patch(
-        Rectangle(tuple(low), *(high - low), fill=False, ec=colour, ls="-" if trusted else ":")
-    )
-    label = plain(f"#{face['individual'].item()}")
-    ax.text(
-        low[0],
-        low[1],
-        label,
-        color="white",
-        size=8,
-        va="bottom",
-        bbox={"fc": colour, "lw": 0, "pad": 1},
-    )
+    style = "-" if face["face_confidence"].item() >= MIN_CONFIDENCE else ":"
+    ax.add_patch(Rectangle(tuple(low), *(high - low), fill=False, ec=colour, ls=style))
+    label, backing = plain(f"#{face['individual'].item()}"), {"fc": colour, "lw": 0, "pad": 1}
+    ax.text(low[0], low[1], label, color="white", size=8, va="bottom", bbox=backing)
     if (angles := _pose(face)) is not None:
         centre = np.nanmean(points, axis=0) if len(points) else (low + high) / 2
-        for direction, shade in zip(pose_axes(angles), _AXIS_COLOURS, strict=True):
-            ax.plot(
-                *np.c_[centre, centre + 0.4 * (high - low).max() * direction], color=shade, lw=2
-            )
+        tips = centre + 0.4 * (high - low).max() * pose_axes(angles)
+        for tip, shade in zip(tips, _AXIS_COLOURS, strict=True):
+            ax.plot(*np.c_[centre, tip], color=shade, lw=2)
 
 
 def _pose(face: xr.Dataset) -> np.ndarray | None:
@@ -134,7 +129,7 @@ def pose_axes(angles: np.ndarray) -> np.ndarray:
 
 def face_heatmap(
     tracks: xr.Dataset,
-    values: Mapping[str, float] | None = None,
+    values: ByRegion | None = None,
     *,
     individual: str | None = None,
     label: str = "",
@@ -156,17 +151,60 @@ def face_heatmap(
         label = label or "E (percent of IOD per 1/25 s)"
     if unknown := [region for region in dict(values) if region not in scheme.regions]:
         raise UsageError(f"no region {unknown[0]!r}; there are {', '.join(scheme.regions)}")
-    numbers = np.array(list(dict(values).values()), dtype=float)
-    reach = float(np.abs(numbers[np.isfinite(numbers)]).max(initial=0)) or 1.0
-    signed = (numbers < 0).any()
-    colours = ScalarMappable(
-        Normalize(-reach if signed else 0, reach), "RdBu_r" if signed else "YlOrRd"
-    )
-    ax = given_or_new(ax)
+    ax, colours = given_or_new(ax), _colours(list(dict(values).values()))
     shape = mean_present(fit_head(series.points[trusted], scheme).frontal)
-    draw_regions(ax, scheme, shape, dict(values), colours)
-    ax.set_aspect("equal")
-    ax.yaxis.set_inverted(True)
-    ax.set_axis_off()
+    _draw_regions(ax, scheme, shape, dict(values), colours)
     ax.figure.colorbar(colours, ax=ax, label=plain(label), shrink=0.7)
     return ax
+
+
+def _colours(values: list[float]) -> ScalarMappable:
+    """A scale from zero, or around zero if any value is negative."""
+    reach = max((abs(value) for value in values if np.isfinite(value)), default=0) or 1.0
+    if any(value < 0 for value in values):
+        return ScalarMappable(Normalize(-reach, reach), "RdBu_r")
+    return ScalarMappable(Normalize(0, reach), "YlOrRd")
+
+
+@styled
+def face_map(
+    scheme: Scheme, shape: np.ndarray, faces: Mapping[str, ByRegion], units: str
+) -> Figure:
+    """A face for each title in `faces`, which maps regions to values; `shape` is (point, xy)."""
+    low, size = np.nanmin(shape, 0), np.nanmax(shape, 0) - np.nanmin(shape, 0)
+    points, cell = (shape - low) / size[0], np.array([_GAP, size[1] / size[0] + 0.3])
+    columns, rows = min(len(faces), _PER_ROW), math.ceil(len(faces) / _PER_ROW)
+    inches = min(2.6, WIDTH / columns / _GAP)
+    figure = Figure(figsize=(max(4.0, inches * columns * _GAP), inches * rows * cell[1] + 0.7))
+    bar = 0.7 / figure.get_figheight()
+    axes = figure.add_axes((0, bar, 1, 1 - bar))
+    colours = _colours([value for face in faces.values() for value in face.values()])
+    for number, (title, face) in enumerate(faces.items()):
+        corner = cell * divmod(number, _PER_ROW)[::-1]
+        _draw_regions(axes, scheme, points + corner, face, colours)
+        axes.text(corner[0] + 0.5, corner[1] - 0.1, title, ha="center")
+    axes.set(xlim=(-0.075, columns * _GAP - 0.075), ylim=(rows * cell[1] - 0.22, -0.22))
+    strip = figure.add_axes((0.3, 0.7 * bar, 0.4, 0.15 * bar))
+    figure.colorbar(colours, strip, orientation="horizontal", label=units)
+    return figure
+
+
+def _draw_regions(
+    axes: Axes, scheme: Scheme, points: np.ndarray, values: ByRegion, colours: ScalarMappable
+) -> None:
+    _as_picture(axes)
+    hulls = {}
+    for region, value in values.items():
+        members = points[scheme.regions[region]]
+        members = members[np.isfinite(members).all(1)]
+        if len(members) and np.isfinite(value):
+            hulls[region] = cv2.convexHull(members.astype(np.float32))[:, 0]
+    for region in sorted(hulls, key=lambda name: -cv2.contourArea(hulls[name])):
+        hull, colour = hulls[region], colours.to_rgba(np.array(values[region]))
+        axes.add_patch(Polygon(hull, color=colour, lw=6, joinstyle="round"))
+        backing = {"boxstyle": "round,pad=0.12", "fc": "white", "alpha": 0.8, "lw": 0}
+        x, y = hull[:, 0].mean(), hull[:, 1].min()
+        label = f"{values[region]:.2f}"
+        axes.text(x, y, label, ha="center", va="center", size=8, bbox=backing)
+    for line in [points[line] for line in scheme.outlines] or [points]:
+        axes.plot(*line.T, "-" if scheme.outlines else ".", c="#333333", lw=0.7)

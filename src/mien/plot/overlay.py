@@ -1,4 +1,4 @@
-"""Draw tracks on the video or picture that they came from."""
+"""Draw tracks on the video or picture that they came from, with OpenCV alone for speed."""
 
 from pathlib import Path
 

@@ -10,8 +10,8 @@ from .features import decompose as decompose
 from .features import distances as distances
 from .features import temporal_features as temporal_features
 from .features import wavelet as wavelet
-from .hog import aligned_hog as aligned_hog
-from .selection import select as select
+from .from_tracks import aligned_hog as aligned_hog
+from .from_tracks import select as select
 from .summaries import around_onsets as around_onsets
 from .summaries import cut as cut
 from .summaries import onset_average as onset_average

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mien.core.errors import InputError, UsageError
+from mien.core.tracks import logged
 from mien.measure.series import true_runs
 from mien.signals.channels import (
     INSTANT,
@@ -16,7 +17,6 @@ from mien.signals.channels import (
     check_positive,
     mean_and_sd,
     medians,
-    run_numbers,
     ticks,
 )
 
@@ -36,19 +36,22 @@ def baseline(
     channels = Channels(signal)
     level = _level(channels, reference).astype(channels.values.dtype)
     named = "given" if isinstance(reference, xr.DataArray) else reference
-    step = {"operation": "baseline", "reference": named, "scale": scale}
     if scale == "difference":
-        return channels.wrap(channels.values - level, step)
+        return channels.wrap(channels.values - level, "baseline", reference=named, scale=scale)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = channels.values / level
         change = 10 * np.log10(ratio) if scale == "db" else 100 * (ratio - 1) * np.sign(level)
-    return channels.wrap(np.where(np.isfinite(change), change, np.nan), step, units=scale)
+    change[np.isinf(change)] = np.nan
+    return channels.wrap(change, "baseline", units=scale, reference=named, scale=scale)
 
 
 def _level(channels: Channels, reference: Reference) -> Array:
     values = channels.values
     if isinstance(reference, xr.DataArray):
-        return _given_level(channels, reference)
+        if "time" in reference.dims:
+            resting = Channels(reference)
+            reference = resting.reshaped(medians(resting.values), {})
+        return channels.levels(reference)
     if isinstance(reference, tuple | list):
         start, end = reference
         inside = values[:, (channels.time >= start - INSTANT) & (channels.time <= end + INSTANT)]
@@ -63,22 +66,10 @@ def _level(channels: Channels, reference: Reference) -> Array:
     return medians(values) if reference == "median" else mean_and_sd(values)[0]
 
 
-def _given_level(channels: Channels, reference: xr.DataArray) -> Array:
-    if "time" in reference.dims:
-        resting = Channels(reference)
-        reference = resting.reshaped(medians(resting.values)[:, 0], {}, {})
-    frame = channels.signal.isel(time=0, drop=True)
-    try:
-        level = reference.sel({dim: frame[dim].values for dim in reference.dims})
-    except KeyError as error:
-        raise UsageError(f"the reference does not match the signal's labels: {error}") from error
-    return level.broadcast_like(frame).transpose(*channels.dims).values.reshape(-1, 1)
-
-
 def zscore(signal: xr.DataArray) -> xr.DataArray:
     """Each channel in standard deviations from its mean; a constant one is 0."""
     channels = Channels(signal)
-    return channels.wrap(_standard(channels.values), {"operation": "zscore"}, units="SD")
+    return channels.wrap(_standard(channels.values), "zscore", units="SD")
 
 
 def reject_outliers(
@@ -90,20 +81,17 @@ def reject_outliers(
     """
     check_positive(threshold=threshold)
     channels = Channels(signal)
-    judge = channels if by is None else matching(channels, by)
-    outlying, result = np.abs(_standard(judge.values)) > threshold, channels.values.copy()
-    if by is None:
-        result[outlying] = np.nan
-    else:
-        outlying = outlying.reshape(len(judge.individuals), -1, len(judge.time)).max(axis=1)
-        individuals, frames = np.nonzero(outlying)
-        result.reshape(len(outlying), -1, len(judge.time))[individuals, :, frames] = np.nan
+    judge = channels if by is None else _matching(channels, by)
+    outlying = np.abs(_standard(judge.values)) > threshold
+    result = channels.values.reshape(len(judge.individuals), -1, len(judge.time)).copy()
+    outlying = outlying.reshape(len(result), -1, len(judge.time))
+    outlying = outlying if by is None else outlying.max(axis=1, keepdims=True)
+    np.copyto(result, np.nan, where=outlying)
     rejected = int(np.count_nonzero(outlying))
-    step = {"operation": "reject_outliers", "threshold": threshold, "rejected": rejected}
-    return channels.wrap(result, step)
+    return channels.wrap(result, "reject_outliers", threshold=threshold, rejected=rejected)
 
 
-def matching(channels: Channels, signal: xr.DataArray) -> Channels:
+def _matching(channels: Channels, signal: xr.DataArray) -> Channels:
     """A second signal, which must be of the same frames and individuals."""
     other = Channels(signal)
     if not np.array_equal(other.time, channels.time) or other.individuals != channels.individuals:
@@ -122,15 +110,11 @@ def detrend(signal: xr.DataArray) -> xr.DataArray:
     """Subtract the best straight line from each unbroken run."""
     channels = Channels(signal)
     result = channels.values.copy()
-    for rows, runs in channels.runs():
-        for run in runs:
-            time = (channels.time[run] - channels.time[run].mean()).astype(result.dtype)
-            values = result[rows, run]
-            values -= values.mean(axis=1, keepdims=True)
-            if len(time) > 1:
-                values -= np.outer(values @ time / (time @ time), time)
-            result[rows, run] = values
-    return channels.wrap(result, {"operation": "detrend"})
+    for rows, run in channels.each_run():
+        time = (channels.time[run] - channels.time[run].mean()).astype(result.dtype)
+        result[rows, run] -= result[rows, run].mean(axis=1, keepdims=True)
+        result[rows, run] -= np.outer(result[rows, run] @ time / (time @ time or 1), time)
+    return channels.wrap(result, "detrend")
 
 
 def bandpass(
@@ -140,7 +124,7 @@ def bandpass(
 
     A Butterworth filter runs forward and back over each unbroken run, so nothing is delayed.
     """
-    from scipy.signal import butter, sosfilt, sosfilt_zi
+    from scipy.signal import butter, sosfiltfilt
 
     channels = Channels(signal)
     edges = [edge for edge in (low, high) if edge is not None]
@@ -151,36 +135,12 @@ def bandpass(
     check_positive(order=order)
     kind = "lowpass" if low is None else "highpass" if high is None else "bandpass"
     sections = butter(order, np.squeeze(edges), kind, fs=channels.rate, output="sos")
-    # As scipy's sosfiltfilt, which would solve for this again in every run.
-    at_rest = sosfilt_zi(sections)[:, None]
     result = channels.values.copy()
-    for rows, runs in channels.runs():
-        for run in runs:
-            time = channels.time[run]
-            even = even_times(time, channels.rate)
-            values = interpolated(result[rows, run], time, even)
-            pad = min(3 * (order * len(edges) + 1), len(even) - 1)
-            start = 2 * values[:, :1] - values[:, pad:0:-1]
-            end = 2 * values[:, -1:] - values[:, -2 : -pad - 2 : -1]
-            values = np.hstack([start, values, end])
-            for _ in range(2):
-                values = sosfilt(sections, values, zi=at_rest * values[:, :1])[0][:, ::-1]
-            result[rows, run] = interpolated(values[:, pad : pad + len(even)], even, time)
-    return channels.wrap(
-        result, {"operation": "bandpass", "low": low, "high": high, "order": order}
-    )
-
-
-def even_times(time: Array, rate: float) -> Array:
-    """Evenly spaced times over a run; the same array if its frames are evenly spaced already."""
-    if len(time) < 2 or np.abs(np.diff(time) * rate - 1).max() < 0.05:
-        return time
-    return time[0] + np.arange(int(np.ceil((time[-1] - time[0]) * rate - 1e-6)) + 1) / rate
-
-
-def interpolated(values: Array, time: Array, wanted: Array) -> Array:
-    """(channel, time) values at the wanted times."""
-    return values if wanted is time else np.array([np.interp(wanted, time, row) for row in values])
+    for rows, run in channels.each_run():
+        values, back = channels.evenly(rows, run)
+        pad = min(3 * (order * len(edges) + 1), values.shape[1] - 1)
+        result[rows, run] = back(sosfiltfilt(sections, values, padlen=pad))
+    return channels.wrap(result, "bandpass", low=low, high=high, order=order)
 
 
 def remove_confounds(signal: xr.DataArray, confounds: xr.DataArray) -> xr.DataArray:
@@ -189,7 +149,7 @@ def remove_confounds(signal: xr.DataArray, confounds: xr.DataArray) -> xr.DataAr
     Each individual has its own fit, and each channel keeps its mean.
     """
     channels = Channels(signal)
-    other = matching(channels, confounds)
+    other = _matching(channels, confounds)
     causes = other.values.reshape(len(other.individuals), -1, len(other.time))
     result, lost = np.full_like(channels.values, np.nan), 0
     for rows, present, individual in channels.groups():
@@ -210,7 +170,7 @@ def remove_confounds(signal: xr.DataArray, confounds: xr.DataArray) -> xr.DataAr
         result[rows] = values - slopes @ np.where(usable, design, np.nan).astype(values.dtype)
     if lost:
         warnings.warn(f"up to {lost} frames lack a confound, and are now missing", stacklevel=2)
-    return channels.wrap(result, {"operation": "remove_confounds", "confounds": other.labels})
+    return channels.wrap(result, "remove_confounds", confounds=other.labels)
 
 
 def fill_gaps(signal: xr.DataArray, longest: float = 0.2) -> xr.DataArray:
@@ -239,10 +199,8 @@ def fill_gaps(signal: xr.DataArray, longest: float = 0.2) -> xr.DataArray:
         values[:, frames] = values[:, left] + share * (values[:, right] - values[:, left])
         result[rows], filled[individual, frames] = values, True
     breaks &= ~(filled | np.roll(filled, 1, axis=1))
-    done = channels.wrap(result, {"operation": "fill_gaps", "longest": longest})
-    return done.assign_coords(
-        segment=_by_frame(channels, np.cumsum(breaks, axis=1)), filled=_by_frame(channels, filled)
-    )
+    coords = {"segment": channels.by_frame(breaks.cumsum(1)), "filled": channels.by_frame(filled)}
+    return channels.wrap(result, "fill_gaps", longest=longest).assign_coords(coords)
 
 
 def resample(signal: xr.DataArray, rate: float) -> xr.DataArray:
@@ -259,8 +217,8 @@ def resample(signal: xr.DataArray, rate: float) -> xr.DataArray:
         time = time + (1 / rate - 1 / channels.rate) / 2
     else:
         values, middle = channels.at(time), np.searchsorted(channels.time, time + INSTANT) - 1
-    result = channels.reshaped(values, {"time": time}, {"operation": "resample", "rate": rate})
-    return result.assign_coords(segment=_by_frame(channels, channels.segments[:, middle]))
+    result = logged(channels.reshaped(values, {"time": time}), "resample", rate=rate)
+    return result.assign_coords(segment=channels.by_frame(channels.segments[:, middle]))
 
 
 def _bin_means(channels: Channels, edges: Array) -> tuple[Array, NDArray[np.intp]]:
@@ -270,8 +228,7 @@ def _bin_means(channels: Channels, edges: Array) -> tuple[Array, NDArray[np.intp
     starts = np.searchsorted(channels.time, edges - 0.05 / channels.rate)
     sizes = np.diff(starts, append=frames)
     means = np.full((len(channels.values), len(starts)), np.nan, channels.values.dtype)
-    for rows, runs in channels.runs():
-        number = run_numbers(runs, frames)
+    for rows, number in channels.run_numbers():
         begins = np.diff(number, prepend=-2) != 0
         begins[starts] = True
         pieces = np.flatnonzero(begins)
@@ -279,14 +236,6 @@ def _bin_means(channels: Channels, edges: Array) -> tuple[Array, NDArray[np.intp
         bins = np.searchsorted(starts, pieces, side="right") - 1
         most = (number[pieces] >= 0) & (2 * lengths > sizes[bins])
         sums = np.add.reduceat(channels.values[rows], pieces, axis=1)
-        block = means[rows]
-        block[:, bins[most]] = sums[:, most] / lengths[most].astype(sums.dtype)
-        means[rows] = block
+        cells = np.ix_(np.arange(len(means))[rows], bins[most])
+        means[cells] = sums[:, most] / lengths[most].astype(sums.dtype)
     return means, np.minimum(starts + sizes // 2, frames - 1)
-
-
-def _by_frame(channels: Channels, values: NDArray[np.generic]) -> xr.Variable:
-    """(individual, time) values as a coordinate."""
-    if "individual" in channels.dims:
-        return xr.Variable(("time", "individual"), values.T)
-    return xr.Variable("time", values[0])

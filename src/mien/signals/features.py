@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from scipy import fft
 from scipy.special import ndtr
 
 from mien.core.errors import InputError, UsageError
+from mien.core.tracks import logged
 from mien.signals.channels import Array, Channels, Rows, check_choice, check_positive
-from mien.signals.cleaning import even_times, interpolated
 
 BANK = tuple(np.geomspace(0.06, 0.66, 8).round(4))  # Hz; the same as Py-Feat's
 AREA_EDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+MAX_DISTANCES = 200_000_000
+_METHODS = {"pca": "PCA", "ica": "FastICA", "nmf": "NMF", "fa": "FactorAnalysis"}
 _OUTPUTS: dict[str, Callable[[Any], Any]] = {
     "power": lambda wave: np.square(np.abs(wave)),
     "magnitude": np.abs,
@@ -42,10 +45,10 @@ def wavelet(
     result = np.full((len(channels.values), len(bank), len(channels.time)), np.nan, kind)
     for rows, run, band, wave in _waves(channels, bank, cycles):
         result[rows, band, run] = _OUTPUTS[output](wave)
-    step = {"operation": "wavelet", "cycles": cycles, "output": output}
+    waves = channels.reshaped(result, {"frequency": bank, "time": channels.time})
     units = {"power": f"({signal.attrs.get('units', 'units')}) squared", "phase": "radians"}
-    axes = {"frequency": bank, "time": channels.time}
-    return channels.reshaped(result, axes, step, units.get(output)).transpose("time", ...)
+    waves.attrs |= {"units": units[output]} if output in units else {}
+    return logged(waves.transpose("time", ...), "wavelet", cycles=cycles, output=output)
 
 
 def temporal_features(
@@ -63,27 +66,19 @@ def temporal_features(
     """
     channels = Channels(signal)
     bank, limits = _checked_bank(channels, frequencies, cycles), np.sort(np.asarray(edges, float))
-    classes, numbers = len(limits) + 1, np.arange(len(channels.values))
-    counts = np.zeros((len(numbers), len(bank), 2 * classes))
-    minutes = np.zeros((len(numbers), len(bank), 1))
+    classes = len(limits) + 1
+    counts = np.zeros((len(channels.values), len(bank), 2 * classes))
+    minutes = np.zeros_like(counts[..., :1])
     for rows, run, band, wave in _waves(channels, bank, cycles):
         row, down, area = _swings(np.ascontiguousarray(wave.real), channels.time[run])
         cells = (2 * row + down) * classes + np.searchsorted(limits, area, side="right")
-        counts[rows, band] += np.bincount(cells, minlength=2 * classes * len(wave)).reshape(
-            len(wave), -1
-        )
+        tally = np.bincount(cells, minlength=2 * classes * len(wave))
+        counts[rows, band] += tally.reshape(len(wave), -1)
         minutes[rows, band] += np.ptp(channels.time[run]) / 60
-    names = [
-        f"{way}{size}_{frequency:.3g}Hz_{label}"
-        for label in channels.labels
-        for frequency in bank
-        for way in ("up", "down")
-        for size in range(classes)
-    ]
+    parts = product(channels.labels, bank, ("up", "down"), range(classes))
+    names = [f"{way}{size}_{hertz:.3g}Hz_{label}" for label, hertz, way, size in parts]
     rates = counts / np.where(minutes > 0, minutes, np.nan)
-    head = {"file": signal.attrs.get("source_file", ""), "individual": channels.individuals}
-    body = pd.DataFrame(rates.reshape(-1, len(names)), columns=names)
-    return pd.concat([pd.DataFrame(head), body], axis=1)
+    return channels.table({}, rates.reshape(-1, len(names)), names)
 
 
 def _swings(values: Array, time: Array) -> tuple[NDArray[np.intp], NDArray[np.bool_], Array]:
@@ -92,9 +87,8 @@ def _swings(values: Array, time: Array) -> tuple[NDArray[np.intp], NDArray[np.bo
     begins = np.ones_like(down)
     np.not_equal(down[:, 1:], down[:, :-1], out=begins[:, 1:])
     starts = np.flatnonzero(begins)
-    areas = np.add.reduceat(
-        (np.square(values) * np.gradient(time).astype(values.dtype)).ravel(), starts
-    )
+    slices = np.square(values) * np.gradient(time).astype(values.dtype)
+    areas = np.add.reduceat(slices.ravel(), starts)
     row, frame = np.divmod(starts, len(time))
     whole = (frame > 0) & (np.roll(frame, -1) > 0)
     return row[whole], down.ravel()[starts[whole]], areas[whole]
@@ -104,9 +98,7 @@ def _checked_bank(channels: Channels, frequencies: ArrayLike, cycles: float) -> 
     check_positive(cycles=cycles)
     bank = np.atleast_1d(np.asarray(frequencies, dtype=float))
     if not len(bank) or not ((bank > 0) & (bank < channels.rate / 2)).all():
-        raise UsageError(
-            f"frequencies must lie between 0 and {channels.rate / 2:g} Hz (half the rate)"
-        )
+        raise UsageError(f"frequencies must be from 0 to {channels.rate / 2:g} Hz (half the rate)")
     return bank
 
 
@@ -115,17 +107,14 @@ def _waves(
 ) -> Iterator[tuple[Rows, slice, int, NDArray[Any]]]:
     """Complex (channel, time) coefficients for each run, and each frequency that fits in it."""
     left_out = 0.0
-    for rows, runs in channels.runs():
-        for run in runs:
-            time = channels.time[run]
-            fits = bank * (time[-1] - time[0]) >= 1
-            left_out = max(left_out, bank[~fits].max(initial=0))
-            if fits.any():
-                even = even_times(time, channels.rate)
-                values = interpolated(channels.values[rows, run], time, even)
-                waves = _morlet(values, channels.rate, bank[fits], cycles)
-                for band, wave in zip(np.flatnonzero(fits).tolist(), waves, strict=True):
-                    yield rows, run, band, interpolated(wave, even, time)
+    for rows, run in channels.each_run():
+        fits = bank * np.ptp(channels.time[run]) >= 1
+        left_out = max(left_out, bank[~fits].max(initial=0))
+        if fits.any():
+            values, back = channels.evenly(rows, run)
+            waves = _morlet(values, channels.rate, bank[fits], cycles)
+            for band, wave in zip(np.flatnonzero(fits).tolist(), waves, strict=True):
+                yield rows, run, band, back(wave)
     if left_out:
         message = f"some runs are shorter than a period of {left_out:.3g} Hz"
         warnings.warn(f"{message}, and have no values at or below that frequency", stacklevel=3)
@@ -149,10 +138,6 @@ def _morlet(values: Array, rate: float, bank: Array, cycles: float) -> Iterator[
         inside = ndtr(middles / width)
         wave *= (2 / (inside + inside[::-1] - 1)).astype(values.dtype)
         yield wave
-
-
-MAX_DISTANCES = 200_000_000
-_METHODS = {"pca": "PCA", "ica": "FastICA", "nmf": "NMF", "fa": "FactorAnalysis"}
 
 
 @dataclass(frozen=True)
@@ -179,10 +164,8 @@ def decompose(
     rows = frames.reshape(-1, len(labels))
     whole = np.isfinite(rows).all(axis=1)
     if not 1 <= components <= min(len(labels), whole.sum() - 1):
-        raise InputError(
-            f"{components} components cannot come from {len(labels)} channels and "
-            f"{whole.sum()} complete frames"
-        )
+        found = f"{len(labels)} channels and {whole.sum()} complete frames"
+        raise InputError(f"{components} components cannot come from {found}")
     known = (rows if whole.all() else rows[whole]).astype(float)
     if method == "nmf" and (known < 0).any():
         raise InputError("nmf needs a signal that is never negative")
@@ -190,12 +173,9 @@ def decompose(
     values = np.full((len(rows), components), np.nan)
     values[whole] = model.fit_transform(known)
     names = pd.Index([f"{method}{number + 1}" for number in range(components)], name="component")
-    step = {"operation": "decompose", "method": method}
-    return Decomposition(
-        _by_time(channels, values.reshape(len(frames), -1, components), names, step),
-        pd.DataFrame(model.components_, names, labels),
-        pd.Series(model.explained_variance_ratio_, names) if method == "pca" else None,
-    )
+    scores = _joint(channels, values, {"component": names.to_numpy()}, "decompose", method=method)
+    explained = pd.Series(model.explained_variance_ratio_, names) if method == "pca" else None
+    return Decomposition(scores, pd.DataFrame(model.components_, names, labels), explained)
 
 
 def distances(
@@ -210,29 +190,22 @@ def distances(
 
     channels = Channels(signal)
     frames, labels = _frames(channels)
-    if to is None:
-        if len(frames) * len(channels.time) ** 2 > MAX_DISTANCES:
-            raise UsageError(
-                f"{len(channels.time):,} frames give over {MAX_DISTANCES:,} distances; "
-                "resample the signal first, or give `to`"
-            )
-        others = frames
-    else:
+    others = frames
+    if to is not None:
         if "time" in to.dims:
             raise UsageError("`to` is one expression, with no time dimension")
-        first = signal.isel(time=[0])
-        target = Channels(
-            first.copy(data=to.reindex_like(first).broadcast_like(first).transpose(*first.dims))
+        used = np.isin(channels.labels, labels)
+        others = channels.levels(to).reshape(len(frames), 1, -1)[..., used]
+    elif len(frames) * len(channels.time) ** 2 > MAX_DISTANCES:
+        raise UsageError(
+            f"{len(channels.time):,} frames give over {MAX_DISTANCES:,} distances; "
+            "resample the signal first, or give `to`"
         )
-        columns = [channels.labels.index(label) for label in labels]
-        others = target.values.reshape(len(frames), 1, -1)[..., columns]
-    values = np.array(
-        [cdist(own, other, metric) for own, other in zip(frames, others, strict=True)]
-    )
+    values = np.array([cdist(*pair, metric) for pair in zip(frames, others, strict=True)])
     # Some metrics give a number in spite of NaN.
     values[np.isnan(frames.sum(axis=2)[:, :, None] + others.sum(axis=2)[:, None])] = np.nan
-    index = pd.Index(channels.time[: others.shape[1]], name="other_time")
-    result = _by_time(channels, values, index, {"operation": "distances", "metric": metric})
+    axis = {"other_time": channels.time[: others.shape[1]]}
+    result = _joint(channels, values, axis, "distances", metric=metric)
     return result if to is None else result.isel(other_time=0, drop=True)
 
 
@@ -245,19 +218,7 @@ def _frames(channels: Channels) -> tuple[Array, list[str]]:
     return frames if used.all() else frames[..., used], np.array(channels.labels)[used].tolist()
 
 
-def _by_time(
-    channels: Channels, values: Array, index: pd.Index, step: dict[str, str]
-) -> xr.DataArray:
-    """A signal from (individual, time, new dimension) values."""
-    kept = {
-        name: coordinate.variable
-        for name, coordinate in channels.signal.coords.items()
-        if set(coordinate.dims) <= {"time", "individual"}
-    }
-    data, dims = values.transpose(1, 2, 0), ["time", index.name, "individual"]
-    if "individual" not in channels.dims:
-        data, dims = data[..., 0], dims[:2]
-    attrs = channels.attrs(step, "arbitrary")
-    return xr.DataArray(
-        data, {**kept, index.name: index.to_numpy()}, dims, step["operation"], attrs
-    )
+def _joint(channels: Channels, values: Array, axis: dict, name: str, **step: str) -> xr.DataArray:
+    """A signal from (individual, time, new axis) values."""
+    result = channels.reshaped(values, {"time": channels.time, **axis}, joint=True)
+    return logged(result.rename(name).assign_attrs(units="arbitrary"), name, **step)

@@ -1,56 +1,21 @@
-"""Histograms of oriented gradients (Dalal and Triggs 2005) of the aligned, masked face."""
+"""Histograms of oriented gradients (Dalal and Triggs 2005) of the aligned, masked face.
+
+Only pixel work is here; `from_tracks.aligned_hog` fetches a track's frames for it.
+"""
 
 from functools import lru_cache
-from pathlib import Path
 
 import cv2
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
-from mien.core.errors import InputError
 from mien.core.scheme import Scheme
-from mien.measure.series import face_series
 from mien.media.frames import Frame, Image
-from mien.media.video import read_frames
 
 Features = NDArray[np.float32]
 
 SIZE, CELL, ORIENTATIONS = 112, 8, 8  # as in OpenFace and Py-Feat
 FEATURES = (SIZE // CELL - 1) ** 2 * 4 * ORIENTATIONS
-MOST_VALUES = 1_000_000_000  # 4 GB
-
-
-def aligned_hog(tracks: xr.Dataset, source: str | Path) -> xr.DataArray:
-    """HOG as (time, feature, individual), from the video or picture that the tracks came from.
-
-    Each face is aligned, masked to the convex hull of its points and described by 5,408 values.
-    They are NaN where there is no face.
-    """
-    faces = face_series(tracks)
-    shape = (tracks.sizes["time"], FEATURES, len(faces))
-    if np.prod(shape) > MOST_VALUES:
-        raise InputError(
-            f"{source}: HOG of {shape[0]} frames would pass the limit of 4 GB; "
-            "take the tracks in parts, as in sel(time=slice(0, 600))"
-        )
-    values = np.full(shape, np.nan, np.float32)
-    records = {int(index): record for record, index in enumerate(tracks["frame"].values)}
-    for frame in read_frames(Path(source), indices=records):
-        record = records[frame.index]
-        if tracks.attrs.get("width", frame.width) != frame.width:
-            raise InputError(f"{source}: its size is not that of the picture that was tracked")
-        for column, face in enumerate(faces):
-            points, scheme = face.points[record], face.scheme
-            if frame.planes and np.isfinite(points[scheme.rigid]).all() and scheme.iod(points) > 0:
-                values[record, :, column] = face_hog(frame, points, scheme)
-    return xr.DataArray(
-        values,
-        dims=("time", "feature", "individual"),
-        coords={name: tracks[name] for name in ("time", "individual")},
-        name="hog",
-        attrs={"units": "normalised gradient"},
-    )
 
 
 def face_hog(frame: Frame, points: NDArray[np.floating], scheme: Scheme) -> Features:

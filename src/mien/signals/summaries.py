@@ -1,7 +1,6 @@
 """Cut signals by events, and summarise sessions, windows and events as tables."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from mien.core.errors import InputError, UsageError
+from mien.core.tracks import logged
 from mien.signals.channels import (
     INSTANT,
     Array,
@@ -20,6 +20,11 @@ from mien.signals.channels import (
     ticks,
 )
 
+STATISTICS = ("mean", "median", "std", "sem", "min", "max")
+BEFORE, AFTER = 1.0, 2.0  # seconds around an onset
+
+Onsets = pd.DataFrame | ArrayLike
+Frames = NDArray[np.intp]
 Timed = TypeVar("Timed", xr.Dataset, xr.DataArray)
 
 
@@ -28,21 +33,20 @@ def cut(tracks: Timed, events: pd.DataFrame) -> list[Timed]:
 
     A point event gets the frame that was showing. An event outside the clip gets no frames.
     """
-    starts, stops = event_frames(tracks["time"].values, events)
+    starts, stops = _event_frames(tracks["time"].values, events)
     return [tracks.isel(time=slice(*rows)) for rows in zip(starts, stops, strict=True)]
 
 
-def event_frames(time: Array, events: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _event_frames(time: Array, events: pd.DataFrame) -> tuple[Frames, Frames]:
     """Where each event's frames start and stop."""
-    start, end = (event_times(events, column) for column in ("start", "end"))
+    start, end = (_event_times(events, column) for column in ("start", "end"))
     stops = np.searchsorted(time, end + INSTANT)
     showing = (start == end) & (start <= 2 * time[-1] - time[-2:][0] + INSTANT) & (stops > 0)
-    return np.minimum(
-        np.where(showing, stops - 1, np.searchsorted(time, start - INSTANT)), stops
-    ), stops
+    starts = np.where(showing, stops - 1, np.searchsorted(time, start - INSTANT))
+    return np.minimum(starts, stops), stops
 
 
-def event_times(events: pd.DataFrame, column: str) -> Array:
+def _event_times(events: pd.DataFrame, column: str) -> Array:
     """A column of seconds from the events of one file."""
     if column not in events:
         raise UsageError(f'events need a column "{column}", as from mien.read_events')
@@ -58,11 +62,7 @@ def event_times(events: pd.DataFrame, column: str) -> Array:
 
 
 def around_onsets(
-    signal: xr.DataArray,
-    onsets: pd.DataFrame | ArrayLike,
-    *,
-    before: float = 1.0,
-    after: float = 2.0,
+    signal: xr.DataArray, onsets: Onsets, *, before: float = BEFORE, after: float = AFTER
 ) -> xr.DataArray:
     """The signal around each onset, with dimensions `event` and `time` (0 at the onset).
 
@@ -71,32 +71,24 @@ def around_onsets(
     channels = Channels(signal)
     if not (before >= 0 and after >= 0 and len(channels.time) > 1):
         raise UsageError("before and after must be 0 or more, and the signal longer than a frame")
-    from_table = isinstance(onsets, pd.DataFrame)
-    times = event_times(onsets, "start") if from_table else np.atleast_1d(np.asarray(onsets, float))
+    starts = _event_times(onsets, "start") if isinstance(onsets, pd.DataFrame) else onsets
+    times = np.atleast_1d(np.asarray(starts, float))
     if not len(times):
         raise InputError("there are no onsets")
     lags = np.r_[-ticks(0, before, channels.rate)[:0:-1], ticks(0, after, channels.rate)]
     values = channels.at((times[:, None] + lags).ravel())
     axes = {"event": np.arange(len(times)), "time": lags}
-    epochs = channels.reshaped(values, axes, {"operation": "around_onsets"})
+    epochs = logged(channels.reshaped(values, axes), "around_onsets")
     return epochs.assign_coords(onset=("event", times), segment=("time", np.zeros(len(lags), int)))
 
 
 def onset_average(
-    signal: xr.DataArray,
-    onsets: pd.DataFrame | ArrayLike,
-    *,
-    before: float = 1.0,
-    after: float = 2.0,
+    signal: xr.DataArray, onsets: Onsets, *, before: float = BEFORE, after: float = AFTER
 ) -> xr.DataArray:
     """The mean of `around_onsets` over events; the coordinate `events` counts those seen."""
     epochs = around_onsets(signal, onsets, before=before, after=after)
-    count = epochs.count("event")
-    mean = epochs.sum("event") / count.where(count > 0)
-    return mean.assign_coords(events=count.variable).assign_attrs(epochs.attrs)
-
-
-STATISTICS = ("mean", "median", "std", "sem", "min", "max")
+    mean = epochs.mean("event", keep_attrs=True)
+    return mean.assign_coords(events=epochs.count("event").variable)
 
 
 def summarise(
@@ -122,36 +114,27 @@ def summarise(
         check_choice("a statistic", name, STATISTICS)
     channels = Channels(signal)
     keys, starts, stops = _stretches(channels.time, window, events)
-    people, labels = channels.individuals, channels.labels
-    stretches = _Stretches(channels.values, starts, stops)
-
-    def by_row(values: NDArray[Any]) -> NDArray[Any]:
-        """(channel, stretch) to (individual and stretch, label)."""
-        return values.reshape(len(people), len(labels), -1).swapaxes(1, 2).reshape(-1, len(labels))
-
-    frames = by_row(stretches.count).max(axis=1)
-    head = {
-        "file": signal.attrs.get("source_file", ""),
-        "individual": np.repeat(people, len(starts)),
-        **{name: np.tile(column, len(people)) for name, column in keys.items()},
-        "frames": frames,
-        "coverage": frames / np.tile(np.maximum(stops - starts, 1), len(people)),
-    }
+    people, labels = len(channels.individuals), channels.labels
     with np.errstate(divide="ignore", invalid="ignore"):
-        body = np.hstack([by_row(getattr(stretches, name)) for name in wanted], dtype=float)
+        found = _statistics(channels.values, starts, stops, median="median" in wanted)
+    # From (channel, stretch) to (individual and stretch, label).
+    count, *columns = (np.vstack(np.hsplit(found[name].T, people)) for name in ("count", *wanted))
+    head = {name: np.tile(column, people) for name, column in keys.items()}
+    head["frames"] = count.max(axis=1).astype(np.intp)
+    head["coverage"] = head["frames"] / np.tile(np.maximum(stops - starts, 1), people)
     names = [f"{name}_{label}" for name in wanted for label in labels]
-    return pd.concat([pd.DataFrame(head), pd.DataFrame(body, columns=names)], axis=1)
+    return channels.table(head, np.hstack(columns, dtype=float), names)
 
 
 def _stretches(
     time: Array, window: float | None, events: pd.DataFrame | None
-) -> tuple[dict[str, Any], NDArray[np.intp], NDArray[np.intp]]:
+) -> tuple[dict[str, Any], Frames, Frames]:
     """The columns that name each stretch, and where its frames start and stop."""
     if events is not None:
         if window is not None:
             raise UsageError("give window or events, not both")
         keys = {str(name): events[name].to_numpy() for name in events if name != "file"}
-        return keys, *event_frames(time, events)
+        return keys, *_event_frames(time, events)
     if window is None:
         return {"start": time[:1], "end": time[-1:]}, np.array([0]), np.array([len(time)])
     check_positive(window=window)
@@ -160,64 +143,32 @@ def _stretches(
     return {"start": edges, "end": edges + window}, starts, np.r_[starts[1:], len(time)]
 
 
-class _Stretches:
-    """Each statistic as (channel, stretch)."""
+def _statistics(values: Array, starts: Frames, stops: Frames, *, median: bool) -> dict[str, Array]:
+    """Each statistic as (channel, stretch); several times as fast as pandas' groupby."""
+    sizes = stops - starts
+    firsts, filled = np.cumsum(sizes) - sizes, sizes > 0
+    if not (np.array_equal(starts, firsts) and sizes.sum() == values.shape[1]):
+        # Events can overlap and leave frames out; laid end to end, they are like windows.
+        values = values[:, np.arange(sizes.sum()) + (starts - firsts).repeat(sizes)]
+    present = np.isfinite(values)
+    whole = present.all()
 
-    def __init__(self, values: Array, starts: NDArray[np.intp], stops: NDArray[np.intp]) -> None:
-        self.sizes = stops - starts
-        self.starts = np.cumsum(self.sizes) - self.sizes
-        if not (np.array_equal(starts, self.starts) and self.sizes.sum() == values.shape[1]):
-            # Events can overlap and leave frames out; laid end to end, they are like windows.
-            values = values[
-                :, np.arange(self.sizes.sum()) + (starts - self.starts).repeat(self.sizes)
-            ]
-        self.values, self.present = values, np.isfinite(values)
-        self.whole = bool(self.present.all())
-
-    def reduce(self, operation: np.ufunc, values: NDArray[Any], dtype: Any = None) -> Array:
-        if len(self.sizes) == 1 and self.sizes[0]:
-            return operation.reduce(values, axis=1, keepdims=True, dtype=dtype)
-        result, filled = np.full((len(values), len(self.sizes)), np.nan), self.sizes > 0
-        result[:, filled] = operation.reduceat(values, self.starts[filled], axis=1, dtype=dtype)
+    def reduce(operation: np.ufunc, terms: NDArray[Any], dtype: Any = None) -> Array:
+        if len(sizes) == 1 and sizes[0]:
+            return operation.reduce(terms, axis=1, keepdims=True, dtype=dtype)
+        result = np.full((len(terms), len(sizes)), np.nan)
+        result[:, filled] = operation.reduceat(terms, firsts[filled], axis=1, dtype=dtype)
         return result
 
-    def total(self, values: Array) -> Array:
-        return self.reduce(
-            np.add, values if self.whole else np.where(self.present, values, 0), float
-        )
+    def total(terms: Array) -> Array:
+        return reduce(np.add, terms if whole else np.where(present, terms, 0), float)
 
-    @cached_property
-    def count(self) -> NDArray[np.intp]:
-        if self.whole:
-            return np.tile(self.sizes, (len(self.values), 1))
-        return np.nan_to_num(self.reduce(np.add, self.present, np.int32)).astype(np.intp)
-
-    @cached_property
-    def mean(self) -> Array:
-        return self.total(self.values) / self.count
-
-    @cached_property
-    def std(self) -> Array:
-        mean = self.mean.astype(self.values.dtype)
-        deviation = self.values - (
-            mean if len(self.sizes) == 1 else mean.repeat(self.sizes, axis=1)
-        )
-        squares = self.total(np.square(deviation, out=deviation))
-        return np.sqrt(squares / np.where(self.count > 1, self.count - 1, np.nan))
-
-    @property
-    def sem(self) -> Array:
-        return self.std / np.sqrt(self.count)
-
-    @property
-    def min(self) -> Array:
-        return self.reduce(np.fmin, self.values)
-
-    @property
-    def max(self) -> Array:
-        return self.reduce(np.fmax, self.values)
-
-    @property
-    def median(self) -> Array:
-        parts = np.split(self.values, self.starts[1:], axis=1)
-        return np.hstack([medians(part) for part in parts])[:, : len(self.sizes)]
+    count = np.tile(sizes, (len(values), 1)) if whole else reduce(np.add, present, np.int32)
+    mean = total(values) / count
+    offsets = values - mean.astype(values.dtype).repeat(sizes if len(sizes) != 1 else 1, axis=1)
+    std = np.sqrt(total(np.square(offsets, out=offsets)) / np.where(count > 1, count - 1, np.nan))
+    found = {"count": np.nan_to_num(count), "mean": mean, "std": std, "sem": std / np.sqrt(count)}
+    if median:
+        parts = np.split(values, firsts[1:], axis=1)
+        found["median"] = np.hstack([medians(part) for part in parts])[:, : len(sizes)]
+    return found | {"min": reduce(np.fmin, values), "max": reduce(np.fmax, values)}

@@ -15,7 +15,7 @@ from mien.measure.geometry import head_signals
 from mien.media.video import read_frames
 from mien.models.assembly import load_model
 from mien.models.options import PARTS, TrackingOptions
-from mien.signals.neutral import relative_to_rest
+from mien.signals.from_tracks import relative_to_rest
 from mien.tracking.identity import group_tracklets
 from mien.tracking.tracker import Tracked, track
 from mien.tracking.tracklets import Tracklet

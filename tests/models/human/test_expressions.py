@@ -12,7 +12,7 @@ from mien.models.human.emotions import Emotions
 from mien.models.human.units import eye_band
 from mien.models.interfaces import Face
 from mien.models.options import TrackingOptions
-from mien.signals.neutral import relative_to_neutral
+from mien.signals.from_tracks import relative_to_neutral
 from mien.stats.prediction import accuracy
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mien.measure.series import MIN_CONFIDENCE
-from mien.plot.face_map import face_map
+from mien.plot.faces import face_map
 from mien.plot.study import Panel, residuals_figure, short, subjects_figure, trace_figure
 from mien.report import svg_of
 from mien.stats.layout import numbers

@@ -1,26 +1,46 @@
-"""Plots of signals. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Charts of signals, and of a model's robustness."""
 
 import warnings
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from mien.core.errors import UsageError
+from mien.core.files import atomic_path
 from mien.measure.series import true_runs
-from mien.signals.channels import Channels, mean_and_sd
+from mien.signals.channels import Channels, mean_and_sd, ticks
 from mien.signals.features import wavelet
 
 MOST_IN_LEGEND = 12
+_SCORES = {
+    "detection_AP": "detection AP",
+    "NME": "landmark error\n(% of IOD)",
+    "confidence": "face confidence",
+    "pose_error": "pose change (°)",
+    "unit_F1": "unit F1 against\nthe clean picture",
+    "emotion_agreement": "same emotion as\nthe clean picture",
+}
+_TESTS = {
+    "brightness": "brightness (factor)",
+    "rotation": "rotation (°)",
+    "blur": "blur (% of IOD)",
+    "jpeg_quality": "JPEG quality",
+    "face_size": "IOD (pixels)",
+}
 
 
-def given_or_new(ax: Axes | None) -> Axes:
+def given_or_new(ax: Axes | None, layout: str | None = "constrained", **figure: Any) -> Axes:
     """`ax`, or the axes of a new pyplot figure."""
     import matplotlib.pyplot as plt
 
-    return ax or plt.subplots(layout="constrained")[1]
+    return ax or plt.subplots(layout=layout, **figure)[1]
 
 
 def plain(text: object) -> str:
@@ -38,11 +58,10 @@ def timeseries(signal: xr.DataArray, *, ax: Axes | None = None) -> Axes:
     for rows, runs in channels.runs():
         stops = [run.stop for run in runs]
         alone = [run.start + n for n, run in enumerate(runs) if run.stop - run.start == 1]
+        x, style = np.insert(time, stops, np.nan), ".-" if alone else "-"
         for row in np.arange(len(names))[rows]:
-            x, y = (np.insert(values, stops, np.nan) for values in (time, channels.values[row]))
-            (lines[row],) = ax.plot(
-                x, y, ".-" if alone else "-", markevery=alone, lw=1, label=names[row]
-            )
+            y = np.insert(channels.values[row], stops, np.nan)
+            (lines[row],) = ax.plot(x, y, style, markevery=alone, lw=1, label=names[row])
     gaps = true_runs(np.isnan(channels.values).min(axis=0))
     edges = time[(gaps - [1, 0]).clip(0, len(time) - 1)]
     spans = [(start, stop - start) for start, stop in edges]
@@ -78,26 +97,20 @@ def spectrogram(
     bank = np.sort(np.atleast_1d(np.asarray(frequencies, dtype=float)))
     if len(bank) < 2:
         raise UsageError("a spectrogram needs two or more frequencies")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "some runs are shorter")  # the plot shows it
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # short runs show as gaps
         magnitude = wavelet(signal, bank, cycles=cycles, output="magnitude")
-    ax, half = given_or_new(ax), 0.5 / channels.rate
-    # A blank column after each run keeps its last frame from being stretched over a hole in time.
-    stops = [run.stop for run in runs]
-    values = np.insert(magnitude.values.reshape(-1, len(bank)), stops, np.nan, axis=0)
-    edges = np.insert(channels.time - half, stops, channels.time[np.subtract(stops, 1)] + half)
+    # On an even grid, a hole in time is blank like any other gap.
+    time, half = ticks(*channels.time[[0, -1]], channels.rate), 0.5 / channels.rate
+    ax, values = given_or_new(ax), Channels(magnitude).at(time)
     middles = np.sqrt(bank[1:] * bank[:-1])
     bands = np.r_[bank[0] ** 2 / middles[0], middles, bank[-1] ** 2 / middles[-1]]
-    mesh = ax.pcolormesh(
-        np.maximum.accumulate(edges), bands, values[:-1].T, vmin=0, rasterized=True
-    )
+    mesh = ax.pcolormesh(np.r_[time[0] - half, time + half], bands, values, vmin=0, rasterized=True)
     ax.set(xlabel="time (s)", ylabel="frequency (Hz)", yscale="log", facecolor="0.9")
     ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter("")
-    ax.figure.colorbar(
-        mesh, ax=ax, label=plain(f"magnitude ({signal.attrs.get('units', 'as the signal')})")
-    )
+    units = signal.attrs.get("units", "as the signal")
+    ax.figure.colorbar(mesh, ax=ax, label=plain(f"magnitude ({units})"))
     return ax
 
 
@@ -108,16 +121,11 @@ def bars(signal: xr.DataArray, *, time: float | None = None, ax: Axes | None = N
     channels = Channels(signal)
     ax, people, labels = given_or_new(ax), channels.individuals, channels.labels
     heights = mean_and_sd(channels.values)[0].reshape(len(people), len(labels))
-    for number, (name, row) in enumerate(zip(people, heights, strict=True)):
-        places = np.arange(len(labels)) + 0.8 * ((number + 0.5) / len(people) - 0.5)
-        ax.barh(places, row, 0.8 / len(people), label=plain(f"#{name}"))
+    table = pd.DataFrame(heights.T, list(map(plain, labels)), [plain(f"#{n}") for n in people])
     units = str(signal.attrs.get("units", ""))
-    ax.set_yticks(range(len(labels)), [plain(label) for label in labels])
-    ax.set(ylim=(len(labels) - 0.5, -0.5), xlabel=plain(units))
+    table.plot.barh(ax=ax, width=0.8, legend=len(people) > 1, xlabel=plain(units)).invert_yaxis()
     if units.startswith("probability") and not ((heights < 0) | (heights > 1)).any():
         ax.set_xlim(0, 1)
-    if len(people) > 1:
-        ax.legend(frameon=False)
     return ax
 
 
@@ -127,3 +135,24 @@ def nearest_record(times: np.ndarray, time: float) -> int:
     if not times[0] - slack <= time <= times[-1] + slack:
         raise UsageError(f"time {time:g} is outside the clip, {times[0]:g} to {times[-1]:g} s")
     return int(np.abs(times - time).argmin())
+
+
+def write_degradation_plot(table: pd.DataFrame, path: Path) -> None:
+    """A row of panels for each score and a column for each experiment; dashes mark clean scores."""
+    is_clean = table["test"] == "clean"
+    tests = dict(list(table[~is_clean].groupby("test", sort=False)))
+    scores = [score for score in _SCORES if score in table]
+    figure = Figure(figsize=(12, 1.7 * len(scores) + 0.5), layout="constrained")
+    widths = [len(rows) + 1 for rows in tests.values()]
+    grid = figure.subplots(
+        len(scores), len(tests), sharex="col", sharey="row", squeeze=False, width_ratios=widths
+    )
+    for score, panels in zip(scores, grid, strict=True):
+        for (test, rows), axes in zip(tests.items(), panels, strict=True):
+            axes.bar(rows["level"], rows[score], color="#3d7fb8")
+            axes.axhline(table.loc[is_clean, score].iloc[0], color="0.2", ls="--", lw=1)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.set(xlabel=_TESTS.get(test, test), ylabel=_SCORES[score])
+            axes.label_outer()
+    with atomic_path(path) as partial:
+        figure.savefig(partial)
