@@ -49,7 +49,7 @@ class Pictures:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Training:
     """One training. `costs` are its stages, in order, with their rough lengths in steps."""
 
     recipe: Recipe
@@ -90,7 +90,7 @@ def train_model(
     material = Material(scheme, examples, [], [load_negative(p) for p in pictures.negatives])
     _claim_folder(out, pictures, scheme, recipe)
     torch.manual_seed(recipe.seed)
-    run = _Run(recipe, out / CHECKPOINTS, device, _costs(pictures, recipe), on_progress)
+    run = _Training(recipe, out / CHECKPOINTS, device, _costs(pictures, recipe), on_progress)
     if teacher:
         known = {entry.path.stem for entry in pictures.labelled}
         paths = [path for path in pictures.unlabelled if path.stem not in known]
@@ -158,7 +158,7 @@ def _claim_folder(out: Path, pictures: Pictures, scheme: Scheme, recipe: Recipe)
     write_text(record, plan)
 
 
-def _train_detector(material: Material, run: _Run) -> nn.Module:
+def _train_detector(material: Material, run: _Training) -> nn.Module:
     recipe = run.recipe
     network = DetectorNetwork(recipe.detector_backbone, pretrained=not recipe.base)
     task = Task(network, partial(detector_batch, material), detector_loss)
@@ -168,7 +168,7 @@ def _train_detector(material: Material, run: _Run) -> nn.Module:
     return run.learn("detector", task, recipe.detector_steps)
 
 
-def _train_landmarks(material: Material, run: _Run) -> tuple[nn.Module, int]:
+def _train_landmarks(material: Material, run: _Training) -> tuple[nn.Module, int]:
     """The network, and the size of the crops that it reads."""
     recipe, scheme = run.recipe, material.scheme
     network = LandmarkNetwork(recipe.backbone, len(scheme.points), pretrained=not recipe.base)
@@ -179,7 +179,7 @@ def _train_landmarks(material: Material, run: _Run) -> tuple[nn.Module, int]:
     return run.learn("landmarks", task, recipe.steps), CROP_SIZE
 
 
-def _train_transformer(material: Material, run: _Run) -> tuple[nn.Module, int]:
+def _train_transformer(material: Material, run: _Training) -> tuple[nn.Module, int]:
     """As `_train_landmarks`, but only the head learns, from features that are computed once."""
     recipe, scheme = run.recipe, material.scheme
     network = TransformerNetwork(recipe.backbone, len(scheme.points))
