@@ -32,6 +32,12 @@ class Status(IntEnum):
     UNDECODED = 4  # the video is damaged here
 
 
+def flags(meanings: Sequence[str]) -> dict[str, Any]:
+    """The CF attributes of a variable whose codes 0, 1, ... have these meanings."""
+    values = np.arange(len(meanings), dtype=np.int8)
+    return {"flag_values": values, "flag_meanings": " ".join(meanings)}
+
+
 def signal(
     values: ArrayLike, dim: str, labels: Sequence[str], axes: Sequence[str] = (), **attrs: str
 ) -> xr.DataArray:
@@ -83,10 +89,9 @@ def build_tracks(
         status = np.where(present, Status.FOUND, Status.NO_FACE)
     if segment is None:
         segment = np.cumsum(np.diff(present, axis=0, prepend=present[:1]), axis=0)
-    meanings = " ".join(member.name.lower() for member in Status)
-    flags = {"flag_values": np.array(list(Status), np.int8), "flag_meanings": meanings}
+    meanings = [member.name.lower() for member in Status]
     tracks["face_confidence"] = (FACE_DIMS, face)
-    tracks["status"] = (FACE_DIMS, np.asarray(status, dtype=np.int8), flags)
+    tracks["status"] = (FACE_DIMS, np.asarray(status, dtype=np.int8), flags(meanings))
     tracks["segment"] = (FACE_DIMS, np.asarray(segment, dtype=np.int32))
     labels = range(1, face.shape[1] + 1) if individuals is None else individuals
     tracks = tracks.assign_coords(individual=[str(label) for label in labels])

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from mien.core.errors import UsageError, require
+from mien.core.errors import InputError, UsageError, require
 from mien.core.scheme import Scheme, load_scheme
 from mien.media.frames import Frame
 from mien.models import folders, networks
@@ -16,7 +16,7 @@ from mien.models.interfaces import Face, Model, Readings
 from mien.models.learned_units import UNIT_FILES, LearnedUnits
 from mien.models.options import DEFAULT, OFF, PARTS, SIZES, TrackingOptions
 
-# What a manifest's `runner` may be. Nothing else in a folder can make code run.
+# How to start each runner that `folders.ROLES` allows.
 RUNNERS: dict[str, Callable[[Network, Scheme, TrackingOptions], Any]] = {
     "onnx_detector": lambda n, scheme, o: networks.OnnxDetector(weights_of(n), o.device),
     "onnx_landmarker": lambda n, scheme, o: networks.OnnxLandmarker(n, scheme, o.device),
@@ -49,8 +49,10 @@ def model_folder(options: TrackingOptions) -> Path:
 
 def weights_of(network: Network) -> Path:
     """The network's file, fetched if it is its makers' and missing."""
-    if network.download:
+    if network.download in PUBLISHED:
         return downloads.weights_path(PUBLISHED[network.download])
+    if not network.file:
+        raise InputError(f"{network.folder}: its manifest names no file for {network.runner}")
     return checked_folder(network.folder, network.file) / network.file
 
 
@@ -59,13 +61,29 @@ def model_hash(options: TrackingOptions) -> str:
     used = _plan(options)[1].values()
     if any(network.runner == "mesh" for network in used):
         require("ai_edge_litert", extra="human")
-    named = [weights_of(network) for network in used if network.file or network.download]
+    named = [weights_of(network) for network in used if network.role not in LONE_DESCRIBERS]
     return hash_files(*(network.folder for network in used), *named)
 
 
-def load_model(options: TrackingOptions) -> Model:
-    """The model that the options name; loading it again is free until its files change."""
-    return _assemble(replace(options, rate=1.0, max_faces=None, neutral=None), model_hash(options))
+def load_model(model: str | Path | TrackingOptions = SIZES[0], **options: Any) -> Model:
+    """Load a model, for `mien.train.evaluate` and `mien.train.stress_test`.
+
+    Loading it again is free until its files change.
+
+    Args:
+        model: "fast", "accurate" or a folder from `mien train`.
+        **options: `species`, `device` and the parts, as for `mien.detect`.
+
+    Returns:
+        The networks, ready to run, with their `name`, `hash` and `scheme`.
+
+    Examples:
+        >>> len(load_model("fast", species="dog").scheme.points)
+        46
+    """
+    chosen = model if isinstance(model, TrackingOptions) else TrackingOptions(model=str(model))
+    chosen = replace(chosen, **options | {"rate": 1.0, "max_faces": None, "neutral": None})
+    return _assemble(chosen, model_hash(chosen))
 
 
 def _plan(options: TrackingOptions) -> tuple[Scheme, dict[str, Network]]:
@@ -83,8 +101,12 @@ def _plan(options: TrackingOptions) -> tuple[Scheme, dict[str, Network]]:
         plan = {role: plan[role] for role in ("detector", "emotion_model") if role in plan}
     for part, (runner, files) in LONE_DESCRIBERS.items():
         if part in named:
-            plan[part] = Network(checked_folder(named[part], *files), runner)
+            plan[part] = Network(checked_folder(named[part], *files), part, runner)
     plan = {role: network for role, network in plan.items() if vars(options).get(role) != OFF}
+    if options.model not in SIZES and options.species not in (TrackingOptions.species, scheme.name):
+        raise UsageError(
+            f'{options.model} is a model of "{scheme.name}"; leave out species "{options.species}"'
+        )
     if options.mesh and "mesh" not in plan:
         raise UsageError("only the bundled human landmarker gives a mesh")
     if "unit_model" in plan and "landmarker" not in plan:
@@ -109,8 +131,14 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
     name = ", ".join(words + ["no landmarker"] * (not has_points))
 
     def describe(frame: Frame, face: Face) -> Readings:
-        return reduce(lambda earlier, one: earlier | one(frame, face, earlier), describers, {})
+        readings = dict(face.outputs)
+        for describer in describers:
+            readings |= describer(frame, face, readings)
+        return readings
 
-    signals = {name: kind for one in describers for name, kind in one.signals.items()}
+    # A landmarker has signals too, if it gives more than points.
+    signals = dict(getattr(landmarker, "signals", {}))
+    for describer in describers:
+        signals |= describer.signals
     model = Model(name, digest, scheme, detector, landmarker, describe, signals, has_points)
     return replace(model, refine=parts["refiner"].refine) if "refiner" in parts else model

@@ -28,6 +28,8 @@ class Face:
     crop: Image  # what it saw there
     next_window: Window  # where it would rather have looked
     extra: dict[str, np.ndarray] = field(default_factory=dict)  # for describers
+    # Whichever the landmarker gives of "visibility" (point,), "view" (4,) and "states" (state,)
+    outputs: Readings = field(default_factory=dict)
 
 
 Landmarker = Callable[[Frame, Window], Face]  # reads the window, whatever is in it

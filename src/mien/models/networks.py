@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,18 +10,19 @@ import onnxruntime
 
 from mien.core.errors import InputError, UsageError
 from mien.core.scheme import Scheme
-from mien.media.frames import Frame
+from mien.media.frames import Frame, Image
 from mien.media.windows import Window, mismatch, overlap, window_around
 from mien.models.folders import Network
-from mien.models.interfaces import Detector, Face
+from mien.models.interfaces import Detector, Face, Readings, Signal
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 DETECTOR_STRIDE = 8
 USUAL_SIDE, CLOSE_SIDE, FAR_SIDE = 288, 160, 576  # of the picture's longer side, in pixels
 MIN_DETECTION = 0.25
-MOST_CANDIDATES = 32
 SIDEWAYS = (1.3, -1.3)  # radians
 CONTEXT = 2.1  # detectors need to see around a face
+VIEWS = ("frontal", "half_profile", "profile", "turned_away")
+BY_POINT = ("points", "confidence", "visibility")  # outputs whose sides a mirror exchanges
 BOX_CROP = 160  # pixels
 
 
@@ -36,6 +38,8 @@ def check_device(device: str) -> None:
 def open_session(path: Path, device: str = "cpu") -> onnxruntime.InferenceSession:
     """An onnxruntime session on one thread: these networks are too small to gain from more."""
     check_device(device)
+    if device == "cuda":
+        onnxruntime.preload_dlls()  # finds the CUDA and cuDNN that pip installed
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
@@ -67,7 +71,7 @@ class OnnxDetector:
                 windows.append(window)
         if thorough:  # it cannot tell the roll, and the likeliest face may be lying on its side
             windows[1:1] = [best._replace(roll=roll) for best in windows[:1] for roll in SIDEWAYS]
-        return windows[:MOST_CANDIDATES]
+        return windows
 
     def _search(self, frame: Frame, longest_side: int) -> list[tuple[float, Window]]:
         image, scale = frame.whole(longest_side, multiple=32)
@@ -81,32 +85,72 @@ class OnnxDetector:
 
 
 class OnnxLandmarker:
-    """Input `image` (1, size, size, rgb); outputs points of 0-1, their confidence, two scores."""
+    """Input `image`, uint8 (1, size, size, rgb). Its outputs are found by name.
+
+    They are `points` (1, point, xy), from 0 to 1 across the crop, `confidence` (1, point) and
+    `scores` (1, 2): presence and face confidence. It may add those that `signals` describes, and a
+    refiner needs only `points`.
+    """
 
     def __init__(self, network: Network, scheme: Scheme, device: str = "cpu") -> None:
-        self._session = open_session(network.folder / network.file, device)
+        self._path = network.folder / network.file
+        self._session = open_session(self._path, device)
         self._scheme, self._network = scheme, network
+        self._names = [output.name for output in self._session.get_outputs()]
         self.size: int = self._session.get_inputs()[0].shape[1]
+        optional = {
+            "visibility": Signal("keypoint", scheme.points, "0-1"),
+            "view": Signal("view", VIEWS, "probability"),
+            "states": Signal("state", network.states, "probability"),
+        }
+        self.signals = {name: kind for name, kind in optional.items() if name in self._names}
+        self._check(["points"] if network.role == "refiner" else ["points", "confidence", "scores"])
+
+    def _check(self, needed: list[str]) -> None:
+        """Raise unless the network has these outputs, and all fit the scheme and the manifest."""
+        count = len(self._scheme.points)
+        shapes = {"points": [1, count, 2], "confidence": [1, count], "scores": [1, 2]}
+        shapes |= {name: [1, len(kind.labels)] for name, kind in self.signals.items()}
+        if absent := [name for name in needed if name not in self._names]:
+            raise InputError(f'{self._path}: has no output "{absent[0]}"')
+        for output in self._session.get_outputs():
+            sizes = zip(output.shape, shapes.get(output.name, []), strict=False)
+            if any(isinstance(given, int) and given != wanted for given, wanted in sizes):
+                raise InputError(
+                    f'{self._path}: its output "{output.name}" has shape {output.shape}, but the '
+                    f"scheme and model.toml call for {shapes[output.name]}"
+                )
 
     def __call__(self, frame: Frame, window: Window) -> Face:
-        crop = frame.view(window.matrix(self.size), (self.size, self.size))
-        unit, confidence, scores = self._session.run(None, {"image": crop[None]})
-        if self._network.mirrored:
-            other = self._session.run(None, {"image": cv2.flip(crop, 1)[None]})
-            unit = (unit + other[0][:, self._scheme.mirror] * (-1, 1) + (1, 0)) / 2
-            confidence = (confidence + other[1][:, self._scheme.mirror]) / 2
-            scores = (scores + other[2]) / 2
-        points = window.to_picture(unit[0])
-        presence, face_confidence = scores[0].tolist()
-        next_window = window_around(points, self._scheme)
-        return Face(points, confidence[0], presence, face_confidence, window, crop, next_window)
+        crop, read = self._read(frame, window)
+        points = window.to_picture(read["points"])
+        presence, whole = read["scores"].tolist()
+        outputs = {name: read[name] for name in self.signals}
+        ahead = window_around(points, self._scheme)
+        return Face(points, read["confidence"], presence, whole, window, crop, ahead, {}, outputs)
 
     def refine(self, frame: Frame, face: Face) -> Face:
         """Blend a weaker network's reading with this one's; the two err in different ways."""
         window = window_around(face.points, self._scheme, margin=self._network.margin)
-        own, share = vars(self(frame, window)), self._network.share
-        names = "points", "confidence", "face_confidence"
-        return replace(face, **{n: share * own[n] + (1 - share) * vars(face)[n] for n in names})
+        read, share = self._read(frame, window)[1], self._network.share
+        own: dict[str, Any] = {"points": window.to_picture(read["points"])}
+        if "confidence" in read and "scores" in read:
+            own |= {"confidence": read["confidence"], "face_confidence": float(read["scores"][1])}
+        return replace(face, **{n: share * own[n] + (1 - share) * vars(face)[n] for n in own})
+
+    def _read(self, frame: Frame, window: Window) -> tuple[Image, Readings]:
+        crop = frame.view(window.matrix(self.size), (self.size, self.size))
+        read = self._run(crop)
+        if self._network.mirrored:
+            other = self._run(cv2.flip(crop, 1))
+            other |= {name: other[name][self._scheme.mirror] for name in BY_POINT if name in other}
+            other["points"] = other["points"] * (-1, 1) + (1, 0)
+            read = {name: (read[name] + other[name]) / 2 for name in read}
+        return crop, read
+
+    def _run(self, crop: np.ndarray) -> Readings:
+        outputs = self._session.run(None, {"image": crop[None]})
+        return {name: output[0] for name, output in zip(self._names, outputs, strict=True)}
 
 
 class Surroundings:

@@ -16,7 +16,7 @@ class TrackingOptions:
     """See `mien.detect` for their meaning."""
 
     species: str = "dog"
-    model: str = "fast"
+    model: str = SIZES[0]
     rate: float = 25.0
     max_faces: int | None = None
     device: str = "cpu"
@@ -41,6 +41,8 @@ class TrackingOptions:
             vars(self)[part] = WORDS.get(choice.lower(), choice)
         if self.detector == self.landmarker == OFF:
             raise UsageError("with both detector and landmarker off, nothing could find a face")
+        if self.landmarker == OFF and self.model == "accurate":
+            raise UsageError("the accurate model refines landmarks, and the landmarker is off")
         start, end = self.neutral_seconds
         if start >= end:
             raise UsageError(f'neutral must end after it starts, not "{self.neutral}"')

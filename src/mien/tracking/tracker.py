@@ -46,14 +46,15 @@ def track(frames: Iterable[Frame], model: Model) -> "Tracked":
 
 def find_faces(frame: Frame, model: Model, *, thorough: bool = True) -> list[Face]:
     """Every face in a single picture."""
-    return [model.refine(frame, face) for face in _new_faces(frame, model, [], thorough=thorough)]
+    windows = model.detector(frame, thorough=thorough)
+    return [model.refine(frame, face) for face in _new_faces(frame, model, windows, [])]
 
 
-def _new_faces(frame: Frame, model: Model, known: list[Face], *, thorough: bool) -> list[Face]:
+def _new_faces(frame: Frame, model: Model, windows: list[Window], known: list[Face]) -> list[Face]:
     """Faces that the detector proposes and the landmarker confirms, other than `known` ones."""
     faces = list(known)
-    windows = model.detector(frame, thorough=thorough)
-    for place, rolls in groupby(windows, key=lambda window: window._replace(roll=0.0)):
+    likeliest = windows[: tuning.MOST_CANDIDATES]
+    for place, rolls in groupby(likeliest, key=lambda window: window._replace(roll=0.0)):
         if any(_explains(face.next_window, place) for face in faces):
             continue
         face = _best_reading(frame, rolls, model)
@@ -95,7 +96,9 @@ def _coincide(first: Face, second: Face) -> bool:
 def _is_face(face: Face, frame: Frame, presence: float, confidence: float) -> bool:
     x, y, side, _ = face.next_window
     in_view = 0 <= x < frame.width and 0 <= y < frame.height and side >= tuning.SMALLEST_WINDOW
-    return in_view and face.presence >= presence and face.face_confidence >= confidence
+    # Face confidence falls to nothing in profile. A model that knows views vouches by presence.
+    legible = "view" in face.outputs or face.face_confidence >= confidence
+    return in_view and face.presence >= presence and legible
 
 
 class Tracked:
@@ -105,8 +108,10 @@ class Tracked:
         self.model, self.size = model, (0, 0)
         self.time: list[float] = []
         self.frame: list[int] = []
+        self.brightness: list[float] = []  # mean grey level
         self.undecoded: list[int] = []
         self.tracklets: list[Tracklet] = []
+        self.crowded = 0  # searches that proposed more faces than are read
         self._followed: list[_Followed] = []
         self._thumbnail: np.ndarray | None = None
         self._usual_change, self._shot = 5.0, 0
@@ -119,9 +124,12 @@ class Tracked:
         self.frame.append(frame.index)
         if not frame.planes:
             self.undecoded.append(record)
+            self.brightness.append(np.nan)
             self._followed, self._searched = [], -np.inf
             return []
-        if self._is_cut(frame):
+        thumbnail = frame.thumbnail()
+        self.brightness.append(float(thumbnail.mean()))
+        if self._is_cut(thumbnail) or frame.after_break:
             self._followed, self._shot = [], self._shot + 1
             self._searched = self._searched_thoroughly = -np.inf
         self._follow(frame)
@@ -130,15 +138,15 @@ class Tracked:
             self._followed.append(_Followed(self.tracklets[-1], face, colours_at_points(face)))
         return self._followed
 
-    def _is_cut(self, frame: Frame) -> bool:
+    def _is_cut(self, thumbnail: np.ndarray) -> bool:
         """A cut is a change of the whole picture far beyond the recent ones."""
-        previous, self._thumbnail = self._thumbnail, frame.thumbnail()
+        previous, self._thumbnail = self._thumbnail, thumbnail
         if previous is None:
             return False
-        change = float(np.abs(self._thumbnail - previous).mean())
+        change = float(np.abs(thumbnail - previous).mean())
         sudden = change > max(tuning.CUT_CHANGE, tuning.CUT_OVER_USUAL * self._usual_change)
         self._usual_change += 0.3 * (change - self._usual_change)
-        return sudden or frame.after_break
+        return sudden
 
     def _continued(self, old: _Followed, frame: Frame) -> _Followed | None:
         before, (dx, dy) = old.face.next_window, old.velocity
@@ -173,4 +181,6 @@ class Tracked:
         self._searched = frame.time
         if thorough:
             self._searched_thoroughly = frame.time
-        return _new_faces(frame, self.model, [f.face for f in self._followed], thorough=thorough)
+        windows = self.model.detector(frame, thorough=thorough)
+        self.crowded += len(windows) > tuning.MOST_CANDIDATES
+        return _new_faces(frame, self.model, windows, [one.face for one in self._followed])

@@ -11,6 +11,7 @@ CUT_CHANGE, CUT_OVER_USUAL = 14.0, 4.0
 # keep false faces rare (benchmarks/accuracy.py); going on needs only even odds.
 TO_START, TO_KEEP = (0.9, 0.05), (0.5, 0.02)
 SMALLEST_WINDOW = 24  # pixels; by design: below it, the eyes are under 8 pixels apart
+MOST_CANDIDATES = 250  # in one search; by design, to bound its time at a few seconds
 
 # As `mismatch` of windows. Real clips: the first trades speed against jitter.
 REFRAME = 0.09  # a window off by more than this is read again
@@ -34,3 +35,7 @@ CLEARLY_CLOSER = 1.5  # a look-alike must be this many times farther to be ruled
 # Real clips: how soon and how near a lost face comes back, and how long false faces last.
 IN_PLACE_SECONDS, IN_PLACE_MISMATCH = 1.0, 0.5
 FLICKER_SECONDS, DOUBTFUL_FLICKER_SECONDS = 0.3, 1.5  # the second if no frame is confident
+
+# A face is clearly seen if it is confident for this long, or for this share of the clearest face's
+# time, or if its head is in any view for this long. By design: asking costs the user little.
+CLEAR_SECONDS, CLEAR_SHARE, TURNED_SECONDS = 0.5, 0.2, 2.0
