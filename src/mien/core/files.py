@@ -5,16 +5,15 @@ This module loads nothing heavy.
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
-
-from mien.core.errors import InputError, MienError
+from mien.core.errors import InputError, MienError, blaming
 
 HEIF_SUFFIXES = {".heic", ".heif"}
-IMAGE_SUFFIXES = {
+IMAGE_SUFFIXES = HEIF_SUFFIXES | {
     ".jpg",
     ".jpeg",
     ".png",
@@ -23,12 +22,13 @@ IMAGE_SUFFIXES = {
     ".tiff",
     ".webp",
     ".avif",
-    *HEIF_SUFFIXES,
 }
 VIDEO_SUFFIXES = {
     *(".mp4", ".mov", ".m4v", ".3gp", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg"),
     *(".mpeg", ".mod", ".vob", ".wmv", ".asf", ".flv", ".ogv", ".gif", ".mxf", ".dv", ".y4m"),
 }
+# Cyrillic, Greek and East Asian words look like this when they are read as Windows' Western.
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f\xa0]{4}")
 
 
 def is_image(path: Path) -> bool:
@@ -67,20 +67,29 @@ def walk_files(folder: Path) -> Iterator[Path]:
         )
 
 
-# A table with two accents in it passes for dozens of encodings, so only likely ones compete.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+def decode(content: bytes) -> tuple[str, str]:
+    """The text and its encoding: what a byte-order mark says, UTF-8, or Windows' Western."""
+    if content.isascii():  # nearly every file, and it spares the import
+        text, encoding = content.decode(), "utf-8"
+    else:
+        from bs4.dammit import UnicodeDammit
 
-
-def decode(content: bytes) -> CharsetMatch | None:
-    """The text and its encoding, Unicode or Windows' Western; None if it is neither."""
-    return from_bytes(content, cp_isolation=ENCODINGS).best()
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+        text, encoding = decoded.unicode_markup or "", decoded.original_encoding or ""
+    is_western = encoding == "cp1252" and not _NOT_WESTERN.search(text)
+    if "\0" in text[:100] or not (encoding.startswith("utf") or is_western):
+        raise InputError(
+            "not text, or text in an older encoding that mien cannot tell; "
+            'save it as UTF-8 (in Excel, "CSV UTF-8")'
+        )
+    return text, encoding
 
 
 def read_text(path: Path) -> str:
     """The file's text."""
-    if (text := decode(path.read_bytes())) is None:
-        raise InputError(f"{path}: not a text file; if it is one, save it as UTF-8")
-    return str(text)
+    content = path.read_bytes()
+    with blaming(path):
+        return decode(content)[0]
 
 
 @contextmanager

@@ -35,11 +35,9 @@ class NumberTable:
         with path.open("rb") as file:
             sample = file.read(_SAMPLE_BYTES)
         if len(sample) == _SAMPLE_BYTES:
-            sample = sample[: sample.rfind(b"\n")]  # not in the middle of a character
-        if (match := decode(sample)) is None:
-            raise InputError("not a text file, or a damaged one")
-        self._encoding = "utf-8" if match.encoding in ("ascii", "utf_8") else match.encoding
-        text = str(match)
+            end = sample.rfind(b"\n")  # not in the middle of a character
+            sample = sample[: end - end % 2 if sample[end - 1] == 0 else end]
+        text, self._encoding = decode(sample)
         self._separator, header = sniff(text, [mark], dict.fromkeys(others, mark))
         if header.absent:
             raise InputError(f'has no header row with "{mark}"; is it cut short?')
@@ -157,7 +155,7 @@ class NumberTable:
             float(cell.translate({ord("."): "?", ord(","): "."}) if self._decimal == "," else cell)
         except ValueError:
             return cell in _MISSING
-        return True
+        return "_" not in cell
 
 
 def _decimal_mark(text: str, separator: str) -> str:

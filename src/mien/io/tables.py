@@ -11,7 +11,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -96,19 +96,23 @@ class Table:
 
 
 def read_table(
-    path: str | Path, *, required: Sequence[str] = (), aliases: Aliases | None = None
+    path: str | Path,
+    *,
+    required: Sequence[str] = (),
+    aliases: Aliases | None = None,
+    used: Callable[[str], object] = bool,
 ) -> Table:
     """Read a table that has the `required` columns.
 
     `aliases` gives other names for columns, as in {"filename": "file"}; one applies only where
-    the table lacks the proper name.
+    the table lacks the proper name. Columns whose names are not `used` are left out, and may clash.
     """
     path = Path(path)
     check_file(path)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a table")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _table(path, *_read_workbook(path, required, aliases or {}), None)
+        return _table(path, *_read_workbook(path, required, aliases or {}), None, used)
     text = read_text(path)
     separator, header = sniff(text, required, aliases or {})
     rows: Rows = []
@@ -118,7 +122,7 @@ def read_table(
         raise InputError(f"{path.name}, row {len(rows) + 1}: {error}") from error
     if text.count('"') % 2 and rows and any("\n" in cell for cell in rows[-1]):
         raise InputError(f"{path.name}, row {len(rows)}: a quotation mark is never closed")
-    return _table(path, rows, header, separator)
+    return _table(path, rows, header, separator, used)
 
 
 def sniff(text: str, required: Sequence[str], aliases: Aliases) -> tuple[str, Header]:
@@ -284,10 +288,12 @@ def _find_header(rows: Iterable[list[str]], required: Sequence[str], aliases: Al
     return next(h for h, width in zip(tried, widths, strict=True) if width >= mode(widths))
 
 
-def _table(path: Path, rows: Rows, header: Header, separator: str | None) -> Table:
+def _table(
+    path: Path, rows: Rows, header: Header, separator: str | None, used: Callable[[str], object]
+) -> Table:
     if not any(map(any, rows)):
         raise InputError(f"{path}: the table is empty")
-    top, names = len(header.above), header.names
+    top, names = len(header.above), [name if used(name) else "" for name in header.names]
     present = f"row {top + 1} has {_quoted(filter(None, header.cells))}"
     problems = [f'{path.name}: has no column "{name}"; {present}' for name in header.absent]
     problems += [

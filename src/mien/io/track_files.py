@@ -115,23 +115,51 @@ def read(
     path: str | Path,
     *,
     fps: float | None = None,
+    fallback_fps: float | None = None,
     scheme: str | Path | Scheme | None = None,
     part: str | None = None,
 ) -> xr.Dataset:
-    """Tracks from a file of any supported tool.
+    """Tracks from a file of any supported tool, which is recognised by its content.
 
-    `fps` overrides the file's times, and is needed where it has none. `scheme` says what its points
-    mean. `part` names one of several COCO categories, videos or respondents in the file.
+    Args:
+        path: A track file; docs/formats.md lists the tools.
+        fps: This file's real frames a second. It overrides any times that the file has.
+        fallback_fps: Frames a second, used only if the file has no believable times of its own.
+            This is the rate to give when reading many files.
+        scheme: What the points mean: a built-in scheme's name, a TOML file, or a scheme.
+        part: Which of several COCO categories, videos or respondents in the file to read.
+
+    Returns:
+        The track container: `position` is (time, space, keypoint, individual) in pixels, and
+        `time` is seconds. The attribute `fps_given` holds the rate, if one given here was used.
+
+    Raises:
+        InputError: The file is unknown or damaged, needs a rate, or does not fit the options.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "rex.csv")
+        ...     _ = path.write_text("scorer,DLC,DLC\\nbodyparts,nose,nose\\ncoords,x,y\\n5,30,40")
+        ...     tracks = read(path, fps=25)
+        >>> tracks["time"].item(), tracks["position"].values.ravel().tolist()
+        (0.2, [30.0, 40.0])
     """
     path = Path(path)
-    if fps is not None and not (isinstance(fps, numbers.Real) and 1e-4 <= fps <= 1e5):
-        raise UsageError(f"fps must be a number from 0.0001 to 100,000, not {fps!r}")
+    for rate in (fps, fallback_fps):
+        if rate is not None and not (isinstance(rate, numbers.Real) and 1e-4 <= rate <= 1e5):
+            raise UsageError(f"fps must be a number from 0.0001 to 100,000, not {rate!r}")
+    source = Source(path, fps, fallback_fps, part, used_fps=fps)
     meaning = None if scheme is None else load_scheme(scheme)
     check_file(path)
     with blaming(path), np.errstate(all="ignore"):
         if (name := recognise(path)) is None:
             raise InputError(f"unknown format: not a track file of {_READS}")
-        tracks = _function(name)(Source(path, fps, part))
+        tracks = _function(name)(source)
+        if part is not None and not source.used_part:
+            raise InputError(f'holds one recording, so there is no part "{part}" to choose')
+        if source.used_fps:
+            tracks.attrs["fps_given"] = float(source.used_fps)
         for dim in ("keypoint", "individual"):
             if dim in tracks.dims and (labels := tracks.get_index(dim)).has_duplicates:
                 raise InputError(f'two {dim}s are named "{labels[labels.duplicated()][0]}"')

@@ -217,3 +217,19 @@ def test_convert_overwrites_nothing_unasked(tmp_path, capsys):
     assert convert(target, "--fps", "20", "--overwrite") == 0
     assert convert(source, "--fps", "20", "--overwrite") == convert(tmp_path / "out.xyz") == 2
     assert source.read_text() == DLC + ROWS
+
+
+def test_a_rate_for_other_files_does_not_retime_one_that_has_times(load):
+    timed = "frame,timestamp,confidence,success,AU01_r\n1,0,1,1,2\n2,0.1,1,1,2\n"
+    own, forced = load(timed, fps=None, fallback_fps=25), load(timed, fps=50, fallback_fps=25)
+    assert (own["time"][1], "fps_given" in own.attrs) == (0.1, False)
+    assert (forced["time"][1], forced.attrs["fps_given"]) == (0.02, 50)
+    for untimed in (DLC + ROWS, timed.replace("0.1", "0.0001")):
+        tracks = load(untimed, fps=None, fallback_fps=25)
+        assert (tracks["time"][1], tracks.attrs["fps_given"]) == (0.04, 25)
+
+
+@pytest.mark.parametrize("content", [DLC + ROWS, FEAT + "0,0,9,9,1,1,0,a.mp4\n"])
+def test_a_part_that_the_file_lacks_is_refused(load, content):
+    with pytest.raises(mien.InputError, match="part"):
+        load(content, part="b.mp4")

@@ -108,8 +108,8 @@ def _animals(source: Source, columns: list[Column]) -> list[str]:
     others = {part for owner, part, _ in columns if owner != "single"}
     if not unique or not others or unique & others:
         return names
-    if source.part == "single":
-        return ["single"]
+    if source.part is not None:
+        return [source.choose(["single"], "part")]
     notice(source.path, f'{", ".join(sorted(unique))} belong to no animal; part "single" has them')
     return [name for name in names if name != "single"]
 

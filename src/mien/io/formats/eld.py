@@ -7,6 +7,7 @@ lines, or `0` for no face. Frames are skipped and repeated, and a few rows hold 
 import numpy as np
 import xarray as xr
 
+from mien.core.errors import InputError
 from mien.core.scheme import load_scheme
 from mien.core.tracks import build_tracks, stride_for
 from mien.io.formats.frames import check_rate, check_size, frame_grid, whole_frames
@@ -28,7 +29,10 @@ def read(source: Source) -> xr.Dataset:
         fps = source.fps or 25  # a single frame's rate has no effect
     else:
         fps = (frames[last] - frames[first]) / (times[last] - times[first])
-        check_rate(fps)
+        try:
+            check_rate(fps)
+        except InputError as problem:
+            fps = source.rate_instead(problem)
     grid = frame_grid(frames, int(np.gcd.reduce([stride_for(fps, 25), *(frames - frames[first])])))
     check_size((len(grid), len(scheme.points), 3))
     position = np.full((len(grid), len(scheme.points), 2), np.nan)

@@ -36,6 +36,7 @@ def as_stored(tracks: xr.Dataset, source: Source) -> xr.Dataset:
     """Check tracks that mien stored whole, and retime them if the user gave a rate."""
     if tracks.attrs["format_version"] > FORMAT_VERSION:
         raise InputError("written by a newer mien; upgrade to read it")
+    source.is_own = True
     if source.fps:
         tracks = tracks.assign_coords(time=tracks["frame"].values / source.fps)
         rate = {"fps": frame_rate(tracks["time"].values)} if tracks.sizes["time"] > 1 else {}

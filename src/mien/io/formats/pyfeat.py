@@ -35,7 +35,7 @@ def read(source: Source) -> xr.Dataset:
     cells = table.load(columns, ["input", "identity"])
     inputs = cells.get("input", pd.Series("", cells.index))
     are_pictures = all(is_image(Path(name)) for name in inputs.unique())
-    if not are_pictures and inputs.nunique() > 1:
+    if not are_pictures:
         cells = cells[inputs == source.choose(inputs.unique(), "videos")]
     frame = np.asarray(cells.get("frame", range(len(cells))))
     records = Records.from_table("Py-Feat", frame, cells)

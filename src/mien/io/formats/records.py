@@ -42,17 +42,28 @@ KNOWN = {
 Signal = dict[str, NDArray[Any]]  # for each label, a value in each row
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
-    """A file to read. `fps` overrides its times; `part` picks one of several recordings in it."""
+    """A file to read, with the options of `mien.read`, and what its reader made of them."""
 
     path: Path
     fps: float | None = None
+    fallback_fps: float | None = None
     part: str | None = None
+    used_part: bool = False
+    used_fps: float | None = None
+    is_own: bool = False  # mien wrote it, with its segments
+
+    def rate_instead(self, problem: InputError) -> float:
+        """The rate for a file whose own times cannot be used; without one, raise the problem."""
+        if not self.fallback_fps:
+            raise problem
+        self.used_fps = self.fallback_fps
+        return self.fallback_fps
 
     def choose(self, names: Iterable[str], what: str) -> str:
         """The name that `part` gives, or else the only one."""
-        options = list(dict.fromkeys(names))
+        options, self.used_part = list(dict.fromkeys(names)), True
         if not options:
             raise InputError(f"holds no {what}")
         matches = options if self.part is None else [name for name in options if name == self.part]
@@ -215,6 +226,15 @@ def _times(records: Records, source: Source, grid: NDArray[np.int64]) -> NDArray
         return grid / source.fps
     if records.pictures is not None:
         return grid.astype(float)
+    if len(grid) == 1 and records.time is None and not (records.fps or source.fallback_fps):
+        return np.zeros(1)
+    try:
+        return _own_times(records, grid)
+    except InputError as problem:
+        return grid / source.rate_instead(problem)
+
+
+def _own_times(records: Records, grid: NDArray[np.int64]) -> NDArray[np.floating]:
     if records.time is not None:
         distinct, first_rows = np.unique(records.frame, return_index=True)
         stamps = records.time[first_rows]
@@ -227,6 +247,4 @@ def _times(records: Records, source: Source, grid: NDArray[np.int64]) -> NDArray
     if records.fps:
         frames.check_rate(records.fps)
         return grid / records.fps
-    if len(grid) > 1:
-        raise InputError(f"holds no frame rate; {frames.ASK_FOR_FPS}")
-    return np.zeros(1)
+    raise InputError(f"holds no frame rate; {frames.ASK_FOR_FPS}")

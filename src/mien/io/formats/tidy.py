@@ -125,7 +125,7 @@ def from_wide(wide: pd.DataFrame, source: Source) -> xr.Dataset:
     records = Records.from_table("mien", wide["frame"].to_numpy(), table, listed_only=True)
     records.individual, records.individuals = codes_and_names(wide["individual"])
     records.time = wide["time"].to_numpy()
-    tracks = to_tracks(records, source)
+    tracks, source.is_own = to_tracks(records, source), True
     for name in KEYS[3:]:
         values = tracks["own"].sel(own_label=name).values
         tracks[name].values[:] = values if name == "face_confidence" else np.nan_to_num(values)
