@@ -14,6 +14,7 @@ from .io.track_files import write as write
 from .measure.geometry import face_measures as face_measures
 from .measure.geometry import head_pose as head_pose
 from .measure.movement import dynamics as dynamics
+from .measure.movement import frame_dynamics as frame_dynamics
 from .models.assembly import load_model as load_model
 from .signals.from_tracks import relative_to_neutral as relative_to_neutral
 from .tracking.detection import detect as detect

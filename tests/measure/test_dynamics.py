@@ -9,6 +9,7 @@ import mien
 from mien.core.scheme import parse_scheme
 from mien.core.tracks import build_tracks
 from mien.measure import head
+from mien.measure.geometry import head_signals, signal_of
 from mien.measure.series import pad_gaps
 
 DOG = mien.load_scheme("dog")
@@ -216,3 +217,32 @@ def test_a_blink_that_nudges_the_eye_corners_does_not_bend_a_still_head(nose_dro
         shapes[10:13, upper] = DOG.shape[lower]
     opening = mien.face_measures(filmed(shapes)).sel(measure="eye_opening").values[:, 0]
     assert opening[[0, 11]] == pytest.approx((15.2, 0), abs=2)
+
+
+def test_measures_and_pose_follow_edited_points_and_not_their_stored_copy():
+    level, turned = filmed(still(3)), filmed(still(3), angles=(0, -20, 0))
+    turned["position"].loc[{"keypoint": "lower_lip", "space": "y"}] += 10
+    edited = level.assign(head_signals(level)).assign(position=turned["position"])
+    assert signal_of(edited, "head_pose").sel(angle="yaw").mean() == pytest.approx(20, abs=1)
+    wider = signal_of(edited, "measures") - edited["measures"]
+    assert wider.sel(measure="mouth_opening").mean() == pytest.approx(10, abs=0.5)
+
+
+def test_a_pose_that_the_tracker_saw_is_the_pose():
+    tracks = filmed(still(3))
+    tracks["head_pose"] = mien.head_pose(tracks).copy(data=np.full((3, 3, 1), 30.0))
+    assert (mien.head_pose(tracks) == 30).all()
+    assert (signal_of(tracks, "head_pose") == 30).all()
+    assert abs(mien.head_pose(tracks, from_points=True)).max() < 1
+
+
+def test_the_frames_table_averages_to_the_clips_row():
+    confidence = np.ones((50, 1))
+    confidence[20:24] = 0.1
+    tracks = filmed(swinging_ear(np.arange(50) / 25), face_confidence=confidence)
+    table = mien.frame_dynamics(tracks).query("region == 'left_ear'")
+    assert table[["D", "E"]].mean().tolist() == pytest.approx(
+        row(tracks)[["D_left_ear", "E_left_ear"]].tolist()
+    )
+    assert np.flatnonzero(~table["usable"]).tolist() == [*range(19, 25)]
+    assert (table["E"].isna() == (table["reason"] != "")).all()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mien.core.errors import InputError
 from mien.core.scheme import Measure, Scheme
-from mien.core.tracks import POSE_SIGNS, scheme_of, signal
+from mien.core.tracks import POSE_SIGNS, scheme_of, signal, source_of, validate_tracks
 from mien.measure.head import Array, HeadFit, fit_head
 from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series, true_runs, unbroken_runs
 
@@ -17,21 +17,73 @@ SHUT_SHARE, OPEN_SHARE = 0.6, 0.8  # of the individual's usual opening
 LONGEST_BLINK = 0.5  # seconds; anything longer is an eye closure
 
 
-def head_pose(tracks: xr.Dataset, *, min_confidence: float = MIN_CONFIDENCE) -> xr.DataArray:
-    """Yaw, pitch and roll in degrees as (time, angle, individual); NaN in doubtful frames."""
+def signal_of(
+    tracks: xr.Dataset, name: str, *, min_confidence: float = MIN_CONFIDENCE
+) -> xr.DataArray:
+    """Any variable of the tracks, NaN in doubtful frames.
+
+    "measures" and "head_pose" follow the present points and scheme, whatever copy is stored.
+    """
+    validate_tracks(tracks)
+    derived = {"head_pose": head_pose, "measures": face_measures}
+    has_points = "position" in tracks and "scheme" in tracks.attrs
+    if name in tracks.data_vars and not (has_points and name in _implied(scheme_of(tracks))):
+        return _where_confident(tracks, name, min_confidence)
+    if name in derived:
+        return derived[name](tracks, min_confidence=min_confidence)
+    known = dict.fromkeys([*tracks.data_vars, *([*derived, "movement"] if has_points else ())])
+    raise InputError(f'{source_of(tracks)}: has no "{name}", only {", ".join(map(str, known))}')
+
+
+def head_pose(
+    tracks: xr.Dataset, *, min_confidence: float = MIN_CONFIDENCE, from_points: bool = False
+) -> xr.DataArray:
+    """The head's yaw, pitch and roll in each frame.
+
+    A pose that the tracker itself saw (a person's mesh, or another tool whose signs are known) is
+    given as it was seen. Any other is fitted to the present points and scheme.
+
+    Args:
+        tracks: From `mien.detect` or `mien.read`.
+        min_confidence: Frames whose face confidence is lower are NaN, unless the model saw a head
+            in profile there.
+        from_points: Fit the pose to the points even if the tracker saw one.
+
+    Returns:
+        Degrees as (time, angle, individual). Positive: the nose turns to the subject's left, the
+        nose rises, and the head tilts toward the subject's left shoulder.
+
+    Examples:
+        >>> from mien.simulate.portraits import example_tracks
+        >>> head_pose(example_tracks()).sel(angle="yaw").round().values[[0, -1], 0].tolist()
+        [-10.0, 10.0]
+    """
+    if _has_seen_pose(tracks) and not from_points:
+        return _where_confident(tracks, "head_pose", min_confidence)
     if scheme_of(tracks).shape is None:
         raise InputError(f'scheme "{scheme_of(tracks).name}" has no 3-D shape, so no head pose')
-    return head_signals(tracks, min_confidence=min_confidence)["head_pose"]
+    return _fitted_signals(tracks, min_confidence)["head_pose"]
 
 
 def face_measures(tracks: xr.Dataset, *, min_confidence: float = MIN_CONFIDENCE) -> xr.DataArray:
-    """The scheme's named measures as (time, measure, individual); NaN in doubtful frames.
+    """The scheme's named measures, such as `eye_opening`, from the present points.
 
-    Lengths are percent of the frontal IOD. `blink` is 1 during a blink and 0 otherwise.
+    Args:
+        tracks: From `mien.detect` or `mien.read`.
+        min_confidence: Frames whose face confidence is lower are NaN.
+
+    Returns:
+        (time, measure, individual) lengths in percent of the frontal IOD; NaN where the points
+        are hidden. `blink` is 1 during a blink and 0 otherwise.
+
+    Examples:
+        >>> from mien.simulate.portraits import example_tracks
+        >>> round(face_measures(example_tracks()).sel(measure="eye_opening").mean().item())
+        15
     """
     if not measure_names(scheme_of(tracks)):
         raise InputError(f'scheme "{scheme_of(tracks).name}" names no measures')
-    return head_signals(tracks, min_confidence=min_confidence)["measures"]
+    return _fitted_signals(tracks, min_confidence)["measures"]
 
 
 def measure_names(scheme: Scheme) -> list[str]:
@@ -43,6 +95,31 @@ def head_signals(
     tracks: xr.Dataset, *, min_confidence: float = MIN_CONFIDENCE
 ) -> dict[str, xr.DataArray]:
     """`head_pose` and `measures`, as far as the scheme allows them, from one fit of the head."""
+    signals = _fitted_signals(tracks, min_confidence)
+    if _has_seen_pose(tracks):
+        signals["head_pose"] = _where_confident(tracks, "head_pose", min_confidence)
+    return signals
+
+
+def _implied(scheme: Scheme) -> list[str]:
+    return ["head_pose"] * (scheme.shape is not None) + ["measures"] * bool(measure_names(scheme))
+
+
+def _has_seen_pose(tracks: xr.Dataset) -> bool:
+    """Only mien stores measures, and the pose beside them is a copy unless a mesh gave it."""
+    is_copy = "measures" in tracks and not {"gaze", "blendshapes"} & tracks.data_vars.keys()
+    has_our_signs = (
+        "head_pose" in tracks and tracks["head_pose"].attrs.get("positive") == POSE_SIGNS
+    )
+    return has_our_signs and not is_copy
+
+
+def _where_confident(tracks: xr.Dataset, name: str, min_confidence: float) -> xr.DataArray:
+    confident = tracks["face_confidence"] >= np.float32(min_confidence)
+    return tracks[name] if confident.all() else tracks[name].where(confident)
+
+
+def _fitted_signals(tracks: xr.Dataset, min_confidence: float) -> dict[str, xr.DataArray]:
     scheme, frames, individuals = (
         scheme_of(tracks),
         tracks.sizes["time"],

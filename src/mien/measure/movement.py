@@ -9,12 +9,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mien.core.scheme import Scheme
-from mien.core.tracks import frame_rate, source_of, stride_for
+from mien.core.tracks import frame_rate, scheme_of, signal, source_of, stride_for
 from mien.measure.head import CHUNK_FRAMES, Array, fit_head
 from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series, pad_gaps, unbroken_runs
 
 STEP = 0.04
 MIN_STEPS = 10
+REASONS = ("", "no face", "doubtful face")
 SLOWEST_COMPARABLE_RATE = 19.95  # 20 Hz, or NTSC's 19.98
 # What each step's frame was like: IOD in pixels, face confidence, and absolute yaw in degrees.
 _CIRCUMSTANCES = ("face_size", "confidence", "yaw")
@@ -33,6 +34,20 @@ class Movement:
     # For each step: D_<region>, E_<region>, head_speed, face_size, confidence and yaw.
     steps: dict[str, Array]
     noise_floor: float
+
+    def at_frames(self, name: str) -> Array:
+        """A measure such as "E_face" for the step into each frame of `series`; NaN if masked."""
+        time, usable = self.series.time, self.usable
+        if not len(self.time):
+            return np.full(len(time), np.nan)
+        ends_a_step = usable & np.r_[False, usable[:-1]]
+        return np.where(ends_a_step, np.interp(time, self.time, self.steps[name]), np.nan)
+
+    @property
+    def reasons(self) -> NDArray[np.int8]:
+        """For each (frame, region), the index in `REASONS` of why E is missing."""
+        speeds = np.transpose([self.at_frames(f"E_{name}") for name in self.series.scheme.regions])
+        return np.isnan(speeds) * np.where(np.isnan(self.series.confidence), 1, 2)[:, None]
 
 
 def measure_movement(series: FaceSeries, *, min_confidence: float = MIN_CONFIDENCE) -> Movement:
@@ -169,6 +184,67 @@ def dynamics(
     )
     rows = [summarise_movement(movement, min_steps=min_steps) for movement in movements]
     return pd.DataFrame([{"file": source_of(tracks), **row} for row in rows])
+
+
+def frame_dynamics(
+    tracks: xr.Dataset,
+    *,
+    start: float | None = None,
+    end: float | None = None,
+    min_confidence: float = MIN_CONFIDENCE,
+) -> pd.DataFrame:
+    """D and E for the step into each frame, as a tidy table for R or pandas.
+
+    Args:
+        tracks: From `mien.detect` or `mien.read`.
+        start: The first second to give; by default the clip's start.
+        end: The last; by default the clip's end.
+        min_confidence: Faces and points with a lower confidence are doubtful.
+
+    Returns:
+        A row for each individual, frame and region, with `file`, `individual`, `time` (seconds),
+        `region`, `D`, `E` and `head_speed` (percent of IOD per 1/25 s), `usable` (the frame is
+        outside D's mask) and `reason` (why E is missing).
+
+    Examples:
+        >>> from mien.simulate.portraits import example_tracks
+        >>> frame_dynamics(example_tracks()).groupby("region")["E"].mean().idxmax()
+        'left_ear'
+    """
+    tables = []
+    for series in face_series(tracks):
+        movement = measure_movement(series.between(start, end), min_confidence=min_confidence)
+        reasons = pd.Categorical.from_codes(movement.reasons.ravel(), categories=REASONS)
+        regions = list(series.scheme.regions)
+        keys = [source_of(tracks)], [series.individual], movement.series.time, regions
+        index = pd.MultiIndex.from_product(keys, names=["file", "individual", "time", "region"])
+        columns = {
+            **{kind: _by_frame_and_region(movement, kind).ravel() for kind in "DE"},
+            "head_speed": movement.at_frames("head_speed").repeat(len(regions)),
+            "usable": movement.usable.repeat(len(regions)),
+            "reason": reasons,
+        }
+        tables.append(pd.DataFrame(columns, index))
+    return pd.concat(tables).reset_index()
+
+
+def movement_signal(tracks: xr.Dataset, *, min_confidence: float = MIN_CONFIDENCE) -> xr.DataArray:
+    """E as (time, region, individual), for the step into each of the tracks' frames."""
+    time, speeds = tracks["time"].values, []
+    for series in face_series(tracks):
+        movement = measure_movement(series, min_confidence=min_confidence)
+        steps = np.vstack(
+            [_by_frame_and_region(movement, "E"), np.full(len(series.scheme.regions), np.nan)]
+        )
+        speeds.append(steps[np.searchsorted(movement.series.time, time)])
+    regions = list(scheme_of(tracks).regions)
+    speed = signal(np.dstack(speeds), "region", regions, units="percent of IOD per 1/25 s")
+    return speed.assign_coords(time=tracks["time"], individual=tracks["individual"])
+
+
+def _by_frame_and_region(movement: Movement, kind: str) -> Array:
+    names = [f"{kind}_{region}" for region in movement.series.scheme.regions]
+    return np.transpose([movement.at_frames(name) for name in names])
 
 
 def summarise_movement(movement: Movement, *, min_steps: int = MIN_STEPS) -> dict[str, Any]:

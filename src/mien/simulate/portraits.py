@@ -7,8 +7,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import xarray as xr
 
 from mien.core.scheme import load_scheme
+from mien.core.tracks import build_tracks
 from mien.media.frames import Image
 from mien.media.images import read_image
 from mien.media.video import write_video
@@ -122,3 +124,15 @@ def render_clip(
     faces = np.array([motion.face_at(time, portrait.points) for time in times])
     cameras = np.array([motion.camera_at(time, portrait, size) for time in times])
     return faces @ cameras[:, :, :2].transpose(0, 2, 1) + cameras[:, None, :, 2]
+
+
+def example_tracks() -> xr.Dataset:
+    """Two seconds of exact landmarks: a dog turns by 20 degrees, and its left ear's tip swings."""
+    scheme, time = load_scheme("dog"), np.arange(50) / 25
+    x, y, z = np.tile(np.transpose(scheme.shape)[:, None], (1, len(time), 1))
+    y[:, scheme.points.index("left_ear_tip")] += 0.1 * np.sin(2 * np.pi * 2 * time)
+    yaw = np.radians(np.linspace(-10, 10, len(time)))[:, None]
+    position = 100 * np.stack([x * np.cos(yaw) - z * np.sin(yaw), y], axis=1) + 200
+    return build_tracks(
+        time=time, position=position[..., None], scheme=scheme, software="mien", source="example"
+    )

@@ -137,7 +137,9 @@ def test_openface(formats, name, fps, frames):
     close(tracks["head_pose"], np.degrees(raw[["pose_Ry", "pose_Rx", "pose_Rz"]]) * [-1, -1, 1])
     assert tracks["head_pose"].attrs["positive"] == POSE_SIGNS
     # The signs are right if the angles move with those that mien fits to the same points.
-    assert (xr.corr(tracks["head_pose"], mien.head_pose(tracks), "time") > 0.7).all()
+    assert (
+        xr.corr(tracks["head_pose"], mien.head_pose(tracks, from_points=True), "time") > 0.7
+    ).all()
     assert mien.dynamics(tracks)["E_face"].item() > 0
 
 
@@ -159,7 +161,7 @@ def test_pyfeat(formats, name, happy, per_unit):
     close(tracks["box"].sel(edge="right"), raw["FaceRectX"] + raw["FaceRectWidth"])
     close(abs(tracks["head_pose"]), abs(raw[["Yaw", "Pitch", "Roll"]]) * per_unit)
     if len(raw) > 1:
-        agreement = xr.corr(tracks["head_pose"], mien.head_pose(tracks), "time")
+        agreement = xr.corr(tracks["head_pose"], mien.head_pose(tracks, from_points=True), "time")
         assert (agreement.sel(angle=["pitch", "roll"]) > 0.5).all()
 
 
