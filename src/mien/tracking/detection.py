@@ -105,7 +105,7 @@ def detect_file(
 ) -> xr.Dataset:
     """`detect`, with `read_frames`'s `threads` and `on_progress`."""
     missing: list[int] = []
-    reading |= {"fps": fps} if fps else {}
+    reading |= {"fps": fps} if fps and not is_image(path) else {}
     frames = read_frames(path, rate=options.rate, on_missing=missing.append, **reading)
     tracks = _detect(frames, path.name, options, is_picture=is_image(path), fps=fps)
     return tracks.assign_attrs(missing_frames=sum(missing))
