@@ -12,7 +12,7 @@ from pathlib import Path
 from common import DATA, DOGFLW
 
 import mien
-from mien.cli.shared import progress_bar
+from mien.batch.progress import progress_bar
 from mien.models.folders import BUNDLED, DETECTOR_FILE, LANDMARKS_FILE
 from mien.train.material import pictures_in
 from mien.train.recipe import Recipe

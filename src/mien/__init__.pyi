@@ -4,6 +4,10 @@ from . import signals as signals
 from . import stats as stats
 from . import study as study
 from . import train as train
+from .batch.bulk import detect_all as detect_all
+from .batch.bulk import dynamics_all as dynamics_all
+from .batch.options import LoadOptions as LoadOptions
+from .batch.runner import Batch as Batch
 from .core.errors import InputError as InputError
 from .core.errors import MienError as MienError
 from .core.errors import UsageError as UsageError

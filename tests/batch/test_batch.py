@@ -10,10 +10,10 @@ import xarray as xr
 
 import mien
 from mien.batch import cache as loading
-from mien.batch.cache import LoadOptions, load_tracks
+from mien.batch.cache import load_tracks
 from mien.batch.inputs import Input
+from mien.batch.options import LoadOptions
 from mien.batch.runner import Batch
-from mien.models.options import TrackingOptions
 
 
 def inputs(*names):
@@ -62,10 +62,10 @@ def test_a_rerun_skips_what_is_finished_and_redoes_what_changed(dog_clip, tmp_pa
     monkeypatch.setattr(loading, "_compute", lambda *call: computed.append(call) or first)
     xr.testing.assert_identical(load(LoadOptions()), first)
     assert not computed
-    load(LoadOptions(TrackingOptions(rate=10)))
-    load(LoadOptions(TrackingOptions(model="accurate")))
+    load(LoadOptions(rate=10))
+    load(LoadOptions(model="accurate"))
     os.utime(entry.path, (0, 0))
-    load(LoadOptions(TrackingOptions(model="accurate")))
+    load(LoadOptions(model="accurate"))
     assert len(computed) == 3
 
 
@@ -78,5 +78,5 @@ def test_a_file_of_the_users_is_not_overwritten(dog_clip, tmp_path, edited):
         target.write_text("my notes")
     before = target.read_bytes()
     with pytest.raises(mien.MienError, match="in the way"):
-        load_tracks(entry, LoadOptions(TrackingOptions(rate=10)), tmp_path)
+        load_tracks(entry, LoadOptions(rate=10), tmp_path)
     assert target.read_bytes() == before

@@ -1,7 +1,8 @@
 import pytest
 
 import mien
-from mien.batch.inputs import find_inputs, mark_output
+from mien.batch.inputs import find_inputs
+from mien.batch.results_folder import claimed
 
 
 def make(folder, *names):
@@ -15,9 +16,10 @@ def names(*given, **options):
 
 
 def test_a_folder_gives_its_clips_and_nothing_else(tmp_path):
-    mark_output(tmp_path / "results")
+    with claimed(tmp_path / "results/previews"), claimed(tmp_path / "results/tracks"):
+        make(tmp_path, "results/previews/a.mp4.mp4", "results/tracks/a.mp4.nc")
     make(tmp_path, "B.MOV", "day 1/犬.mp4", "._B.MOV", "design.csv", "notes.txt", "B.MOV.nc")
-    make(tmp_path, "B.MOV.overlay.mp4", "results/previews/a.mp4", ".trash/a.mp4")
+    make(tmp_path, "B.MOV.overlay.mp4", ".trash/a.mp4")
     make(tmp_path, "xDLC.h5")
     (tmp_path / "xDLC.csv").write_text("scorer,a,a\nbodyparts,nose,nose\ncoords,x,y\n0,1,2\n")
     assert names(tmp_path) == ["B.MOV", "xDLC.h5", "day 1/犬.mp4"]
@@ -35,8 +37,16 @@ def test_wildcards_are_expanded_and_a_file_counts_once(tmp_path):
 
 
 def test_results_may_go_into_the_folder_of_the_inputs(tmp_path):
-    make(tmp_path, "a.mp4")
-    assert names(tmp_path, skip=[tmp_path]) == ["a.mp4"]
+    make(tmp_path, "a.mp4", "previews/a.mp4.mp4", "previews/mine.mp4", "tracks/a.mp4.nc")
+    assert names(tmp_path, out=tmp_path) == ["a.mp4", "previews/mine.mp4"]
+    assert names(tmp_path / "**/*.mp4", out=tmp_path) == ["a.mp4", "mine.mp4"]
+    assert names(tmp_path / "tracks", out=tmp_path) == ["a.mp4.nc"]
+
+
+def test_the_users_videos_count_in_a_folder_that_once_held_results(tmp_path):
+    with claimed(tmp_path / "day2"):
+        make(tmp_path, "day1/a.mp4", "day2/b.mp4", "day2/a.mp4.nc", "day2/a.mp4.overlay.mp4")
+    assert names(tmp_path) == names(tmp_path, out=tmp_path / "day2") == ["day1/a.mp4", "day2/b.mp4"]
 
 
 def test_nothing_to_do_is_a_wrong_call(tmp_path):

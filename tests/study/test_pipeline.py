@@ -140,7 +140,9 @@ def test_several_faces_wait_for_individual(run):
     assert study.report.read_text("utf-8").count("<figcaption>individual") == 2
     picked = run(tracks, design.assign(individual=["2", ""])).clips
     assert picked[["individual", "excluded"]].values.tolist() == [["1", ""], ["2", ""]]
-    assert 'no individual "3"' in run(tracks, design.assign(individual=["3", ""])).warnings[0]
+    passed, wrong = run(tracks, design.assign(individual=["3", ""])).warnings[:2]
+    assert passed.startswith("In one.nc, face 1 was measured; face 2")
+    assert 'no individual "3", only 1, 2' in wrong
 
 
 def test_one_face_listed_twice_is_not_counted_twice(run):
@@ -328,8 +330,7 @@ def test_the_report_in_a_browser(run, tmp_path, page, monkeypatch):
     )
     film = [(frame / 25, np.full((300, 320, 3), 2 * frame, np.uint8)) for frame in range(100)]
     write_video(tmp_path / "film.mp4", film, fps=25)
-    monkeypatch.setattr("mien.batch.cache.LoadOptions.check", lambda *_: None)
-    from mien.media import previews
+    from mien.study import footage as previews
 
     real = previews.write_preview
     monkeypatch.setattr(

@@ -20,7 +20,7 @@ from mien.audit.prompts import Prompt, Script, load_prompt
 from mien.audit.scenes import Stage, choose_scenes, scene_photos
 from mien.audit.scoring import RUN
 from mien.audit.verdicts import TABLES, Results, analyse
-from mien.batch.inputs import mark_output
+from mien.batch.results_folder import claimed
 from mien.core.errors import MienError, UsageError
 from mien.core.files import write_text
 
@@ -73,9 +73,9 @@ class Audit:
         if self.design.synonyms:
             labels = {item.label for items in listed.values() for item in items}
             self.synonyms = read_synonyms(Path(self.design.synonyms), labels)
-        mark_output(self.out)
-        if not (self.out / RECORD).exists():
-            write_text(self.out / RECORD, json.dumps({"mien": mien.__version__}))
+        with claimed(self.out):
+            if not (self.out / RECORD).exists():
+                write_text(self.out / RECORD, json.dumps({"mien": mien.__version__}))
         self.cutouts = Cutouts(finder or Segmenter(self.settings.device), self._cache / "masks")
         sampling, examples = self.design.sampling, max(prompt.examples for prompt in prompts)
         self.stages, self.scripts, questions = {}, {}, list[Question]()

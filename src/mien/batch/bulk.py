@@ -1,36 +1,95 @@
 """Tracks or dynamics for a whole list or folder: what `mien detect` and `mien dynamics` do."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from mien.batch.cache import LoadOptions, drawn_path, is_stale, load_tracks, tracks_path
-from mien.batch.inputs import OVERLAY_MARK, Input, find_inputs, mark_output
-from mien.batch.runner import Batch, Outcome
-from mien.core.errors import notice
+from mien.batch.cache import load_tracks, tracks_path
+from mien.batch.inputs import OVERLAY_MARK, Given, Input, find_inputs
+from mien.batch.options import LoadOptions, prepare
+from mien.batch.results_folder import claimed, write_drawn
+from mien.batch.runner import Batch
+from mien.core.errors import UsageError, notice
 from mien.measure.movement import dynamics
 
 
-def measure_all(
-    given: Iterable[str], load: LoadOptions, batch: Batch
-) -> list[Outcome[pd.DataFrame]]:
-    """Each input's rows of `mien.dynamics`."""
-    load.check(inputs := find_inputs(given))
-    return batch.run(lambda entry: dynamics(load_tracks(entry, load)), inputs)
-
-
 def detect_all(
-    given: Iterable[str], out: Path, load: LoadOptions, batch: Batch, *, overlay: bool
-) -> list[Outcome[None]]:
-    """Store each input's tracks, and its overlay if asked."""
-    load.check(inputs := find_inputs(given, skip=[out]))
-    mark_output(out)
-    return batch.run(partial(_store, load=load, folder=out.absolute(), overlay=overlay), inputs)
+    inputs: Given,
+    out: str | Path,
+    *,
+    overlay: bool = False,
+    load: LoadOptions | None = None,
+    batch: Batch | None = None,
+) -> pd.DataFrame:
+    """Track many files in parallel, with a progress bar, as `mien detect` does.
+
+    Args:
+        inputs: A file, folder or wildcard, or a list of them.
+        out: The folder for the tracks. A rerun skips what is finished there.
+        overlay: Also draw the points on a copy of each video or picture.
+        load: The species, model and so on.
+        batch: Where the work runs, and who is told of its progress.
+
+    Returns:
+        A row for each input: `file`, its name; `tracks`, the path of its netCDF file, or None if
+        it failed; and `error`, why it failed, or "".
+
+    Examples:
+        >>> import tempfile
+        >>> import mien
+        >>> from mien.simulate.portraits import example_tracks
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mien.write(example_tracks(), f"{folder}/rex.nc")
+        ...     done = mien.detect_all(folder, f"{folder}/tracks")
+        >>> done["file"][0], done["tracks"][0].name, done["error"][0]
+        ('rex.nc', 'rex.nc.nc', '')
+    """
+    load, out = load or LoadOptions(), Path(out).absolute()
+    found = prepare(load, find_inputs(inputs, out=out))
+    if overlay and all(entry.is_tracks for entry in found):
+        raise UsageError("--overlay needs pictures to draw on, and every input is a track file")
+    with claimed(out):
+        job = partial(_store, load=load, folder=out, overlay=overlay)
+        outcomes = (batch or Batch()).run(job, found)
+    rows = [(one.entry.name, one.value, one.error or "") for one in outcomes]
+    return pd.DataFrame(rows, columns=["file", "tracks", "error"], dtype=object)
 
 
-def _store(entry: Input, load: LoadOptions, folder: Path, overlay: bool) -> None:
+def dynamics_all(
+    inputs: Given, *, load: LoadOptions | None = None, batch: Batch | None = None
+) -> pd.DataFrame:
+    """D and E of many files, in parallel and with a progress bar, as `mien dynamics` prints them.
+
+    Args:
+        inputs: A video, track file, folder or wildcard, or a list of them.
+        load: The species, model and so on.
+        batch: Where the work runs, and who is told of its progress.
+
+    Returns:
+        The rows of `mien.dynamics`, one for each file and individual, in percent of IOD per 1/25 s.
+        An input that failed has no row; `attrs["errors"]` gives the cause by its name.
+
+    Examples:
+        >>> import tempfile
+        >>> import mien
+        >>> from mien.simulate.portraits import example_tracks
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mien.write(example_tracks(), f"{folder}/rex.nc")
+        ...     table = mien.dynamics_all([folder, "gone.mp4"])
+        >>> table["file"].tolist(), table.attrs["errors"]
+        (['rex.nc'], {'gone.mp4': 'gone.mp4: no such file'})
+    """
+    load = load or LoadOptions()
+    found = prepare(load, find_inputs(inputs))
+    outcomes = (batch or Batch()).run(lambda entry: dynamics(load_tracks(entry, load)), found)
+    tables = [outcome.value for outcome in outcomes if outcome.value is not None]
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    table.attrs["errors"] = {one.entry.name: one.error for one in outcomes if one.error}
+    return table
+
+
+def _store(entry: Input, load: LoadOptions, folder: Path, overlay: bool) -> Path:
     tracks = load_tracks(entry, load, folder)
     if tracks["face_confidence"].isnull().all():
         notice(entry.path, "no face found")
@@ -39,6 +98,6 @@ def _store(entry: Input, load: LoadOptions, folder: Path, overlay: bool) -> None
     elif overlay:
         from mien.plot.overlay import write_overlay
 
-        target = drawn_path(folder, entry, OVERLAY_MARK)
-        if is_stale(target, tracks_path(folder, entry)):
-            write_overlay(entry.path, tracks, target, rate=load.tracking.rate)
+        draw = partial(write_overlay, entry.path, tracks, rate=load.rate)
+        write_drawn(folder, entry, draw, key=tracks.attrs["content_hash"], mark=OVERLAY_MARK)
+    return tracks_path(folder, entry)

@@ -5,22 +5,30 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from mien.core.errors import UsageError
-from mien.core.files import is_image, is_video, walk_files, write_text
+from mien.core.files import is_image, is_video, walk_files
 from mien.io.track_files import TRACK_SUFFIXES, holds_tracks
 
 OVERLAY_MARK = ".overlay"
-OUTPUT_MARKER = ".mien-output"  # a folder with this file holds results, not inputs
+OUTPUT_MARKER = ".mien-output"  # mien has written results into a folder with this file
+TRACKS, PREVIEWS = "tracks", "previews"  # a study's folders
+
+Given = str | Path | Iterable[str | Path]
 
 
 @dataclass(frozen=True)
 class Input:
-    """`name` is the path relative to the folder given, with forward slashes."""
+    """`name` is the path relative to the folder given, with forward slashes.
+
+    `fps`, if any, is the file's real frame rate, which overrides its own times.
+    """
 
     path: Path
     name: str
+    fps: float | None = None
 
     @property
     def is_tracks(self) -> bool:
@@ -28,26 +36,50 @@ class Input:
         return self.path.suffix.lower() in TRACK_SUFFIXES
 
 
-def find_inputs(given: Iterable[str | Path], *, skip: Iterable[Path] = ()) -> list[Input]:
-    """Files, folders (searched recursively) and wildcards, less the files and folders in `skip`.
+def find_inputs(given: Given, *, out: Path | None = None, skip: Iterable[Path] = ()) -> list[Input]:
+    """Files, folders (searched recursively) and wildcards, less mien's results and `skip`.
 
-    A named file that does not exist stays in the list, to fail on its own.
+    Results are told by their names, in `out` and in earlier runs' folders; the user's own files
+    there still count. A named file that does not exist stays in the list, to fail on its own.
     """
-    given, skipped = list(given), {path.resolve() for path in skip}
+    texts = [str(text) for text in ([given] if isinstance(given, str | Path) else given)]
+    skipped, results = {path.resolve() for path in skip}, _Products(out)
     found: dict[Path, Input] = {}
-    for path in (match for text in given for match in _expand(str(text))):
-        for entry in _in_folder(path, skipped) if path.is_dir() else [Input(path, path.name)]:
-            if entry.path.resolve() not in skipped:
-                found.setdefault(Path(os.path.abspath(entry.path)), entry)  # noqa: PTH100
+    for text in texts:
+        for path in (matches := _expand(text)):
+            if path.is_dir():
+                entries = _in_folder(path, results)
+            else:
+                # A shell may have expanded a wildcard that reaches into the results.
+                searched = len(matches) > 1 or len(texts) > 1
+                entries = [] if searched and results.is_preview(path) else [Input(path, path.name)]
+            for entry in entries:
+                if entry.path.resolve() not in skipped:
+                    found.setdefault(Path(os.path.abspath(entry.path)), entry)  # noqa: PTH100
     if not found:
-        raise UsageError(f"no videos, pictures or track files in {', '.join(map(str, given))}")
+        raise UsageError(f"no videos, pictures or track files in {', '.join(texts)}")
     return _named_apart(found)
 
 
-def mark_output(folder: Path) -> None:
-    """Keep a results folder from being taken for input by later runs."""
-    if not folder.is_dir() or not any(folder.iterdir()):
-        write_text(folder / OUTPUT_MARKER, "mien skips this folder when it searches for inputs.\n")
+class _Products:
+    """Tells which files mien made: each is named after its input, suffix and all."""
+
+    def __init__(self, out: Path | None) -> None:
+        own = [out.resolve() / name for name in ("", TRACKS, PREVIEWS)] if out else []
+        self._marked = cache(lambda at: at.resolve() in own or (at / OUTPUT_MARKER).exists())
+
+    def is_preview(self, path: Path) -> bool:
+        folders = [folder for folder in path.absolute().parents if folder.name == PREVIEWS]
+        return _named_after_input(path) and any(map(self._marked, folders))
+
+    def is_stored_track(self, path: Path, searched: Path) -> bool:
+        """Tracks are inputs when their own folder is the one searched."""
+        below = [folder for folder in path.parents if searched in folder.parents]
+        return path.suffix == ".nc" and _named_after_input(path) and any(map(self._marked, below))
+
+
+def _named_after_input(path: Path) -> bool:
+    return path.suffix in (".nc", ".mp4", ".jpg") and bool(Path(path.stem).suffix)
 
 
 def _expand(text: str) -> list[Path]:
@@ -56,17 +88,15 @@ def _expand(text: str) -> list[Path]:
     return [Path(match) for match in matches or [text]]
 
 
-def _in_folder(folder: Path, skipped: set[Path]) -> list[Input]:
+def _in_folder(folder: Path, results: _Products) -> list[Input]:
     files = list(walk_files(folder))
-    below = {parent for path in files for parent in path.parents if folder in parent.parents}
-    results = {sub for sub in below if sub.resolve() in skipped or (sub / OUTPUT_MARKER).exists()}
     present = set(files)
 
     def wanted(path: Path) -> bool:
-        if results.intersection(path.parents):
-            return False
         if is_video(path) or is_image(path):
-            return not path.stem.endswith(OVERLAY_MARK)
+            return not (path.stem.endswith(OVERLAY_MARK) or results.is_preview(path))
+        if results.is_stored_track(path, folder):
+            return False
         # The same clip again: rex.mp4.nc beside rex.mp4, or DeepLabCut's CSV beside its H5.
         original = path.with_suffix({".nc": "", ".csv": ".h5"}.get(path.suffix, path.suffix))
         is_copy = original != path and original in present

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ import loky
 import psutil
 
 from mien.batch.inputs import Input
+from mien.batch.progress import progress_bar
 from mien.core.errors import MienError, UsageError, collecting_notices, require
 
 T = TypeVar("T")
@@ -37,19 +39,43 @@ class Outcome(Generic[T]):
     notes: list[str] = field(default_factory=list)
 
 
+def _print_outcome(outcome: Outcome[Any]) -> None:
+    for note in outcome.notes:
+        print(f"warning: {outcome.entry.path}: {note}", file=sys.stderr)
+    if outcome.error:
+        print(f"error: {outcome.error}", file=sys.stderr)
+
+
 @dataclass(frozen=True)
 class Batch:
-    """Where jobs run, and who is told. `jobs` defaults to the number of cores."""
+    """Where the work on many files runs, and who is told.
+
+    Args:
+        jobs: Files to work on at once, each in its own process. By default, one for each core.
+        scheduler: The address of a Dask scheduler, to run on its cluster instead.
+        on_progress: Called with the share done, 0 to 1. By default a bar is drawn.
+        on_outcome: Called as each file ends. By default its warnings and error go to stderr.
+
+    Examples:
+        >>> quiet_and_serial = Batch(jobs=1, on_progress=lambda share: None)
+    """
 
     jobs: int | None = None
     scheduler: str | None = None
-    on_progress: Callable[[float], None] = lambda share: None
-    on_outcome: Callable[[Outcome[Any]], None] = lambda outcome: None
+    on_progress: Callable[[float], None] | None = None
+    on_outcome: Callable[[Outcome[Any]], None] = _print_outcome
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError(f"jobs must be 1 or more, not {self.jobs}")
+        if self.jobs and self.scheduler:
+            raise UsageError("give --jobs or --scheduler, not both: a cluster has its own workers")
 
     def run(self, job: Callable[[Any], T], inputs: Sequence[Input]) -> list[Outcome[T]]:
         """Outcomes in the inputs' order. One input's failure never stops the others."""
-        if self.jobs is not None and self.jobs < 1:
-            raise UsageError(f"jobs must be 1 or more, not {self.jobs}")
+        if self.on_progress is None:
+            with progress_bar("Analysing") as advance:
+                return replace(self, on_progress=advance).run(job, inputs)
         run = _Run(self, job, inputs)
         worthwhile = sum(run.sizes) > WORTH_WORKERS_BYTES or len(inputs) >= WORTH_WORKERS_FILES
         workers = min(len(inputs), self.jobs or (loky.cpu_count() if worthwhile else 1))
@@ -74,7 +100,8 @@ class _Run(Generic[T]):
 
     def advance(self, index: int, share: float) -> None:
         self.done[index] = share * self.sizes[index]
-        self.batch.on_progress(sum(self.done) / sum(self.sizes))
+        if self.batch.on_progress:
+            self.batch.on_progress(sum(self.done) / sum(self.sizes))
 
     def finish(self, index: int, outcome: Outcome[T]) -> None:
         self.outcomes[index] = outcome

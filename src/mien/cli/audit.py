@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mien.batch.progress import progress_bar
 from mien.cli import shared
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ def _progress_by_step() -> Iterator[Callable[[str, float], None]]:
             if step not in bars:
                 stack.close()
                 bars.clear()
-                bars[step] = stack.enter_context(shared.progress_bar(escape(step)))
+                bars[step] = stack.enter_context(progress_bar(escape(step)))
             bars[step](share)
 
         yield advance

@@ -16,8 +16,7 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.study.demo import NOTICE, run_demo
 
     shared.say(NOTICE)
-    with shared.batch_with_progress(arguments) as batch:
-        study = run_demo(arguments.out, batch)
+    study = run_demo(arguments.out, batch=shared.batch_of(arguments))
     for line in (*study.findings, f"Open {study.report}"):
         shared.say(line)
-    return shared.exit_status(study.outcomes)
+    return int(bool(study.errors))

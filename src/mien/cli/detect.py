@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import mien
 from mien.cli import shared
 
 
@@ -15,13 +16,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Track the inputs and store one netCDF file for each."""
-    from mien.batch.bulk import detect_all
-
-    load = shared.load_options(arguments)
-    with shared.batch_with_progress(arguments) as batch:
-        outcomes = detect_all(
-            arguments.inputs, arguments.out, load, batch, overlay=arguments.overlay
-        )
-    done = sum(outcome.error is None for outcome in outcomes)
-    shared.say(f"{done} of {len(outcomes)} inputs done; tracks are in {arguments.out}")
-    return shared.exit_status(outcomes)
+    load, batch = shared.load_options(arguments), shared.batch_of(arguments)
+    files = mien.detect_all(
+        arguments.inputs, arguments.out, overlay=arguments.overlay, load=load, batch=batch
+    )
+    done = (files["error"] == "").sum()
+    shared.say(f"{done} of {len(files)} inputs done; tracks are in {arguments.out}")
+    return int(done < len(files))

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+import mien
 from mien.cli import shared
 
 
@@ -13,13 +14,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print one CSV row for each file and individual."""
-    import pandas as pd
-
-    from mien.batch.bulk import measure_all
     from mien.io.tables import csv_text
 
-    with shared.batch_with_progress(arguments) as batch:
-        outcomes = measure_all(arguments.inputs, shared.load_options(arguments), batch)
-    if tables := [outcome.value for outcome in outcomes if outcome.value is not None]:
-        sys.stdout.buffer.write(csv_text(pd.concat(tables)).encode(errors="replace"))
-    return shared.exit_status(outcomes)
+    load, batch = shared.load_options(arguments), shared.batch_of(arguments)
+    table = mien.dynamics_all(arguments.inputs, load=load, batch=batch)
+    if len(table):
+        sys.stdout.buffer.write(csv_text(table).encode(errors="replace"))
+    return int(bool(table.attrs["errors"]))

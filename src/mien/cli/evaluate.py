@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mien.batch.progress import progress_bar
 from mien.cli import shared
 from mien.cli.train import LABELS_HELP
 
@@ -23,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     model = load_model(shared.tracking_options(arguments))
     labelled = read_labels(arguments.labels, model.scheme)
-    with shared.progress_bar("Evaluating") as advance:
+    with progress_bar("Evaluating") as advance:
         scores = evaluate(model, labelled, on_progress=advance)
     shown = {
         "Scores": scores.summary,

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mien.batch.progress import progress_bar
 from mien.cli import shared
 from mien.cli.train import LABELS_HELP
 
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.train.material import sample_pictures
 
     model = load_model(shared.tracking_options(arguments))
-    with shared.progress_bar("Spoiling pictures") as advance:
+    with progress_bar("Spoiling pictures") as advance:
         pictures = sample_pictures(arguments.pictures, model.scheme, arguments.limit, advance)
         table = stress_test(model, pictures)
     write_csv(table, arguments.out / "robustness.csv")

@@ -1,21 +1,20 @@
-"""Options and progress display that several commands share."""
+"""Options that several commands share."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mien.models.options import TrackingOptions
 
 if TYPE_CHECKING:
-    from mien.batch.cache import LoadOptions
-    from mien.batch.runner import Batch, Outcome
+    from mien.batch.options import LoadOptions
+    from mien.batch.runner import Batch
 
 _INPUTS = "video, picture, track file, or a folder of them"
+_FPS = "real frame rate: of track files without times, or else of all inputs (slow motion)"
 _NEUTRAL = "give action units relative to each individual's median, or to these seconds (0-2)"
 
 
@@ -42,7 +41,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--max-faces", type=int, metavar="N", help="keep the N individuals longest on screen")
     add("--mesh", action="store_true", help="also keep the 478-point mesh of human faces")
     add("--neutral", metavar="median|FROM-TO", help=_NEUTRAL)
-    add("--fps", type=float, help="frame rate of track files; overrides their own times")
+    add("--fps", type=float, help=_FPS)
     add("--scheme", metavar="FILE", help="what the points in other tools' track files mean")
     add("--jobs", type=int, metavar="N", help="files to work on at once (default: all cores)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
@@ -61,9 +60,9 @@ def tracking_options(arguments: argparse.Namespace) -> TrackingOptions:
 
 def load_options(arguments: argparse.Namespace) -> LoadOptions:
     """The parsed form of `add_input_options`."""
-    from mien.batch.cache import LoadOptions
+    from mien.batch.options import LoadOptions
 
-    return LoadOptions(tracking_options(arguments), arguments.fps, arguments.scheme)
+    return LoadOptions(**given(arguments, LoadOptions))
 
 
 def say(message: str) -> None:
@@ -71,41 +70,9 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-@contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
-    """A bar with time left on stderr; yields a function that takes the share done."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        redirect_stdout=False,
-        speed_estimate_period=600,
-    ) as bar:
-        task = bar.add_task(description, total=1.0)
-        yield lambda share: bar.update(task, completed=share)
-
-
-@contextmanager
-def batch_with_progress(arguments: argparse.Namespace) -> Iterator[Batch]:
-    """A batch runner that shows one bar, and each input's errors and warnings as they come."""
+def batch_of(arguments: argparse.Namespace) -> Batch:
+    """The batch runner that the command's options ask for."""
     from mien.batch.runner import Batch, use_one_thread
 
-    def tell(outcome: Outcome[Any]) -> None:
-        for note in outcome.notes:
-            say(f"warning: {outcome.entry.path}: {note}")
-        if outcome.error:
-            say(f"error: {outcome.error}")
-
     use_one_thread()
-    jobs, scheduler = getattr(arguments, "jobs", None), getattr(arguments, "scheduler", None)
-    with progress_bar("Analysing") as advance:
-        yield Batch(jobs, scheduler, advance, tell)
-
-
-def exit_status(outcomes: Sequence[Outcome[Any]]) -> int:
-    """1 if any input failed, otherwise 0."""
-    return int(any(outcome.error for outcome in outcomes))
+    return Batch(**given(arguments, Batch))

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mien.batch.progress import progress_bar
 from mien.cli import shared
 from mien.train.recipe import Recipe
 
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     labelled = [entry for path in arguments.labels for entry in read_labels(path, scheme)]
     others = pictures_in(arguments.negatives), pictures_in(arguments.unlabelled)
     training = require("mien.train.training", extra="train")
-    with shared.progress_bar("Training") as advance:
+    with progress_bar("Training") as advance:
         pictures = training.Pictures(labelled, *others)
         training.train_model(
             pictures, scheme, arguments.out, recipe, device=arguments.device, on_progress=advance

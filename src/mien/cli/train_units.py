@@ -30,15 +30,14 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.train.units import SKIPPED_FILE, train_units
 
     codes = read_codes(arguments.codes, media=arguments.media, present_from=arguments.present_from)
-    with shared.batch_with_progress(arguments) as batch:
-        result = train_units(
-            codes,
-            arguments.out,
-            tracking=shared.tracking_options(arguments),
-            classifier=arguments.classifier,
-            folds=arguments.folds,
-            batch=batch,
-        )
+    result = train_units(
+        codes,
+        arguments.out,
+        tracking=shared.tracking_options(arguments),
+        classifier=arguments.classifier,
+        folds=arguments.folds,
+        batch=shared.batch_of(arguments),
+    )
     print(result.scores.round(2).to_string(index=False, na_rep="", float_format="{:g}".format))
     if skipped := len(result.skipped):
         listing = arguments.out / SKIPPED_FILE

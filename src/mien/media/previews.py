@@ -1,6 +1,7 @@
 """Small copies of videos and pictures, for pages to show."""
 
 import io
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 import PIL.Image
@@ -20,14 +21,27 @@ def jpeg_of(picture: Image, longest_side: int) -> bytes:
     return buffer.getvalue()
 
 
-def write_preview(source: Path, target: Path, *, rate: float, threads: int = 0) -> None:
-    """A JPEG of a picture, or H.264 of a video's analysed frames at their own times."""
-    pictures = (
-        (frame.time, frame.whole(min(PREVIEW_SIDE, max(frame.width, frame.height)))[0])
-        for frame in read_frames(source, rate=rate, threads=threads)
-        if frame.planes
-    )
+def write_preview(
+    source: Path,
+    target: Path,
+    times: Mapping[int, float],
+    *,
+    blank: Container[int] = (),
+    threads: int = 0,
+) -> None:
+    """A JPEG of a picture, or H.264 of just those frames of a video that `times` names.
+
+    `times` says when in the preview each source frame is shown. Frames in `blank` are black.
+    """
+
+    def pictures() -> Iterator[tuple[float, Image]]:
+        for frame in read_frames(source, indices=times, threads=threads):
+            if frame.planes:
+                small = frame.whole(min(PREVIEW_SIDE, max(frame.width, frame.height)))[0]
+                yield times[frame.index], 0 * small if frame.index in blank else small
+
     if is_image(source):
-        write_bytes(target, jpeg_of(next(pictures)[1], PREVIEW_SIDE))
+        write_bytes(target, jpeg_of(next(pictures())[1], PREVIEW_SIDE))
     else:
-        write_video(target, pictures, fps=rate, quality=28, preset="superfast")
+        fps = (len(times) - 1) / (max(times.values()) or 1) or 1
+        write_video(target, pictures(), fps=fps, quality=28, preset="superfast")

@@ -1,6 +1,8 @@
 """A study's figures: every subject beside the model's means, residuals, and one clip's trace."""
 
-from collections.abc import Mapping, Sequence
+import os
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import matplotlib as mpl
@@ -24,7 +26,7 @@ STYLE = {
     "legend.frameon": False,
 }
 styled = mpl.rc_context(STYLE)  # type: ignore[arg-type]
-_MAX_LABEL = 24
+_LABEL_WIDTH, _LABEL_LINES = 24, 2
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,34 @@ class Panel:
     noise_floor: float = np.nan
 
 
-def short(label: object) -> str:
-    """A label cut to a length that leaves room for the plot."""
-    text = "".join(filter(str.isprintable, str(label)))
-    return text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "\u2026"
+def short(levels: Iterable[object]) -> list[str]:
+    """Labels that leave room for the plot, and that stay apart however alike the levels are.
+
+    >>> short(["a" * 60 + " before", "a" * 60 + " after"])
+    ['…before', '…after']
+    """
+    texts = ["".join(filter(str.isprintable, str(level))) for level in levels]
+    if len(texts) > 1 and max(map(len, texts)) > _LABEL_WIDTH * _LABEL_LINES:
+        shared = min(len(os.path.commonprefix(texts)), min(map(len, texts)) - 1)  # noqa: RUF071
+        texts = [f"\u2026{text[shared:]}" if shared > 3 else text for text in texts]
+    most = _LABEL_WIDTH * _LABEL_LINES // 2 - 1
+    cut = [t if len(t) <= 2 * most + 2 else f"{t[:most]}\u2026{t[-most:]}" for t in texts]
+    apart = [f"{text} ({n})" if cut.count(text) > 1 else text for n, text in enumerate(cut, 1)]
+    return [textwrap.fill(text, _LABEL_WIDTH) for text in apart]
+
+
+def dot_places(figure: Figure) -> list[tuple[float, float, int]]:
+    """Each clip's dot in a drawn `subjects_figure`: shares from the top left, and its row."""
+    places = []
+    for dots in figure.findobj(_Dots):
+        to_shares = dots.get_transform() - figure.transFigure
+        shares = to_shares.transform(dots.get_xydata()).tolist()
+        places += [(x, 1 - y, row) for (x, y), row in zip(shares, dots.rows, strict=True)]
+    return places
+
+
+class _Dots(Line2D):
+    rows: Sequence[int] = ()
 
 
 @styled
@@ -57,7 +83,7 @@ def subjects_figure(panels: Sequence[Panel], x_name: str, hue_name: str) -> Figu
     if hue_name:
         hues = panels[0].clips["hue"].cat.categories[: 2 * len(COLOURS)]
         marks = [Line2D([], [], color=_colour(i), marker="s", ls="") for i in range(len(hues))]
-        labels = [f"{hue_name} {short(hue)}" for hue in hues]
+        labels = [f"{hue_name} {hue}" for hue in short(hues)]
         figure.legend(marks, labels, loc="outside upper center", ncols=min(len(hues), 4))
     return figure
 
@@ -75,7 +101,9 @@ def _draw_subjects(axes: Axes, panel: Panel) -> None:
         centre = (number + 0.5) * lane - 0.4
         rank, subjects = pd.factorize(own["subject"])
         x = own["x"].cat.codes + centre + lane * (0.55 * (rank + 0.5) / max(len(subjects), 1) - 0.4)
-        axes.plot(x, own["value"], ".", color=colour, alpha=0.35, ms=5, mew=0)
+        dots = _Dots(x, own["value"], marker=".", ls="", color=colour, alpha=0.35, ms=5, mew=0)
+        dots.rows = own.index.tolist()
+        axes.add_line(dots)
         means = own["value"].groupby([rank, x]).mean()
         breaks = np.flatnonzero(np.diff(means.index.get_level_values(0))) + 1
         path = np.insert(np.c_[means.index.get_level_values(1), means], breaks, np.nan, axis=0).T
@@ -90,8 +118,12 @@ def _draw_subjects(axes: Axes, panel: Panel) -> None:
         axes.axhline(panel.noise_floor, color="grey", ls="--", lw=1)
     if clips["value"].min() >= 0 and axes.get_ylim()[0] < 0.5 * axes.get_ylim()[1]:
         axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
-    labels = [short(level) for level in xs]
-    slant, side = (30, "right") if sum(map(len, labels)) > 40 else (0, "center")
+    labels = short(xs)
+    slant, side = (
+        (30, "right")
+        if sum(min(len(label), _LABEL_WIDTH) for label in labels) > 48
+        else (0, "center")
+    )
     axes.set_xticks(range(len(xs)), labels, rotation=slant, ha=side)
     axes.set_xlim(-0.5, len(xs) - 0.5)
 

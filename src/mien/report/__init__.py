@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NOTHING = Markup()
+# A link on a figure: its place as shares of the width and height, its title and its #anchor.
+Spot = tuple[float, float, str, str]
 
 
 def format_number(value: float, digits: int = 3) -> str:
@@ -194,10 +196,12 @@ def table(
         columns.append([cell.format("\u2013" if pd.isna(v) else show(v)) for v in values])
     body = _each("<tr>{}</tr>", map(_NOTHING.join, zip(*columns, strict=True)))
     return Markup(
-        '{}<div class="{}"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>'
+        '{}<div class="{}"><table style="--columns: {}"><thead><tr>{}</tr></thead>'
+        "<tbody>{}</tbody></table></div>"
     ).format(
         _each('<p class="caption">{}</p>', filter(None, [caption])),
-        "scroll long" if len(rows) > 40 else "scroll",
+        "scroll" + " long" * (len(rows) > 40) + " crowded" * (len(head) > 12),
+        len(head),
         _NOTHING.join(head),
         body,
     )
@@ -216,9 +220,11 @@ def svg_of(drawing: "Figure") -> bytes:
     return buffer.getvalue()
 
 
-def figure(svg: bytes, caption: str = "") -> Markup:
-    """What `svg_of` made of a matplotlib figure, with a caption."""
-    return _embedded(svg, "image/svg+xml", caption)
+def figure(svg: bytes, caption: str = "", spots: Iterable[Spot] = ()) -> Markup:
+    """What `svg_of` made of a matplotlib figure, with a caption, and links on top of it."""
+    template = Markup('<a style="left:{:.2%};top:{:.2%}" title="{}" href="{}"></a>')
+    links = _NOTHING.join(template.format(*spot) for spot in spots)
+    return _embedded(svg, "image/svg+xml", caption, links)
 
 
 def image(
@@ -237,13 +243,16 @@ def data_block(name: str, data: Sequence[Any] | Mapping[str, Any]) -> Markup:
     return Markup('<script type="application/json" id="{}">{}</script>').format(name, Markup(text))
 
 
-def _embedded(content: bytes, media_type: str, caption: str) -> Markup:
-    return Markup('<figure><img src="data:{};base64,{}" alt="{}">{}</figure>').format(
+def _embedded(content: bytes, media_type: str, caption: str, links: Markup = _NOTHING) -> Markup:
+    picture = Markup('<img src="data:{};base64,{}" alt="{}">').format(
         media_type,
         base64.b64encode(content).decode(),
         caption.striptags() if isinstance(caption, Markup) else caption,
-        _each("<figcaption>{}</figcaption>", filter(None, [caption])),
     )
+    if links:
+        picture = Markup('<div class="spotted">{}{}</div>').format(picture, links)
+    below = _each("<figcaption>{}</figcaption>", filter(None, [caption]))
+    return Markup("<figure>{}{}</figure>").format(picture, below)
 
 
 def _each(template: str, items: Iterable[str]) -> Markup:

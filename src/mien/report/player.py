@@ -2,7 +2,8 @@
 
 import base64
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,22 @@ _MAX_POINTS = 100
 
 
 @dataclass(frozen=True)
+class Mask:
+    """Why frames were not measured. The traces are of the first of `parts`."""
+
+    codes: NDArray[np.integer]  # (frame, part): an index into `phrases`, and 0 if measured
+    parts: Sequence[str]
+    phrases: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Playback:
     """Arrays over frames. A point lies at `centre + offset * step`, and `box` is (x, y, step)."""
 
     names: list[str]  # of the traces
     time: NDArray[np.floating]
-    traces: NDArray[np.floating]  # (frame, name), then confidence, then 1 outside the mask
+    traces: NDArray[np.floating]  # (frame, name), then confidence
+    mask: Mask
     box: NDArray[np.floating]  # NaN where there is no face
     offsets: NDArray[np.int8]  # (frame, point, xy)
     stride: int = 1
@@ -31,8 +42,8 @@ class Playback:
     @property
     def size(self) -> int:
         """Bytes when packed."""
-        floats = 4 * len(self.time) * (1 + self.traces.shape[1] + 3)
-        return floats + int(np.isfinite(self.box[:, 0]).sum()) * self.offsets[:1].size
+        rows = 4 * len(self.time) * (1 + self.traces.shape[1] + 3) + self.mask.codes.size
+        return rows + int(np.isfinite(self.box[:, 0]).sum()) * self.offsets[:1].size
 
     def within(self, size: float) -> "Playback":
         """Thinned to about `size` bytes: every n-th face, and the traces' means between."""
@@ -43,14 +54,20 @@ class Playback:
         padded = np.pad(self.traces, spare, constant_values=np.nan)
         traces = mean_present(padded.reshape(-1, stride, padded.shape[1]), axis=1)
         time, box, offsets = (a[::stride].copy() for a in (self.time, self.box, self.offsets))
-        return Playback(self.names, time, traces, box, offsets, self.stride * stride)
+        mask = replace(self.mask, codes=self.mask.codes[::stride].copy())
+        return Playback(self.names, time, traces, mask, box, offsets, self.stride * stride)
 
     def packed(self) -> dict[str, Any]:
-        """What player.js reads: a row of floats a frame, and offsets for frames with a face."""
-        rows = np.c_[self.time, self.box, self.traces].astype("<f4")
-        arrays = {"rows": rows, "offsets": self.offsets[np.isfinite(self.box[:, 0])]}
+        """What player.js reads: floats and codes for each frame, and offsets for each face."""
+        arrays = {
+            "rows": np.c_[self.time, self.box, self.traces].astype("<f4"),
+            "codes": self.mask.codes.astype(np.int8),
+            "offsets": self.offsets[np.isfinite(self.box[:, 0])],
+        }
         texts = {name: base64.b64encode(a.tobytes()).decode() for name, a in arrays.items()}
-        return {"names": self.names, "stride": self.stride, **texts}
+        phrases = {int(code): self.mask.phrases[code] for code in np.unique(self.mask.codes)}
+        words = {"names": self.names, "parts": self.mask.parts, "phrases": phrases}
+        return {"stride": self.stride, **words, **texts}
 
 
 @dataclass(frozen=True)
@@ -63,13 +80,14 @@ class Footage:
     shape: NDArray[np.floating] | None  # (point, xy) of a typical face, for diagrams
     size: tuple[int, int]  # of the picture; zeros if unknown
     preview: str  # relative to the report, or ""
+    ahead: float  # seconds by which the clip's times exceed the preview's
 
 
 def playback_of(
     time: NDArray[np.floating],
     traces: dict[str, NDArray[np.floating]],
     confidence: NDArray[np.floating],
-    usable: NDArray[np.bool_],
+    mask: Mask,
     face: FaceSeries | None,
 ) -> Playback:
     """Traces over the frames, with the face's landmarks if the tool gives any."""
@@ -77,8 +95,9 @@ def playback_of(
     low, high = (edge.reduce(points, axis=1, initial=np.nan) for edge in (np.fmin, np.fmax))
     centre, step = (low + high) / 2, (high - low).max(1, keepdims=True) / 254 + 1e-9
     offsets = np.nan_to_num((points - centre[:, None]) / step[..., None], nan=-128).round()
-    columns = np.c_[(*traces.values(), confidence, usable)]
-    return Playback(list(traces), time, columns, np.c_[centre, step], offsets.astype(np.int8))
+    columns = np.c_[(*traces.values(), confidence)]
+    box = np.c_[centre, step]
+    return Playback(list(traces), time, columns, mask, box, offsets.astype(np.int8))
 
 
 def player(clips: list[tuple[Footage, dict[str, Any]]]) -> Markup:
@@ -87,7 +106,7 @@ def player(clips: list[tuple[Footage, dict[str, Any]]]) -> Markup:
     schemes = {own.scheme and own.scheme.text: own.scheme for own, _ in clips}
     for own, facts in clips:
         scheme = list(schemes).index(own.scheme and own.scheme.text)
-        picture = {"preview": own.preview, "size": own.size, "scheme": scheme}
+        picture = {"preview": own.preview, "ahead": own.ahead, "size": own.size, "scheme": scheme}
         packed.append(facts | picture | own.playback.within(size).packed())
     drawings = [_drawing(s) if s else {"regions": [], "outlines": []} for s in schemes.values()]
     data = {"clips": packed, "schemes": drawings, "threshold": MIN_CONFIDENCE}

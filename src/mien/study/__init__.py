@@ -1,4 +1,4 @@
-"""Whole studies: inputs, the batch runner, design tables and the demo."""
+"""Whole studies: from a design and its clips to statistics and a report."""
 
 import lazy_loader
 

@@ -33,15 +33,17 @@ class SignalKey:
 def signal_series(
     tracks: xr.Dataset, scheme: Scheme | None, *, derive: bool
 ) -> dict[SignalKey, NDArray[np.floating]]:
-    """Every signal as (time, individual); with `derive`, also those that landmarks imply."""
+    """Every signal as (time, individual); those that landmarks imply, if stored or `derive`."""
     arrays = {
         str(name): array
         for name, array in tracks.data_vars.items()
         if array.ndim == 3 and array.dims[::2] == ("time", "individual")
         if name != "box" and array.dims[1] != "keypoint" and array.shape[1] <= _MAX_LABELS
     }
-    if derive and scheme and not {"head_pose", "measures"} <= arrays.keys():
-        arrays = head_signals(tracks) | arrays
+    if scheme and (derive or "measures" in arrays):
+        # Stored measures, and the pose beside them, may be older than the points or the scheme.
+        stale = ("measures", "head_pose") if "measures" in arrays else ()
+        arrays = {name: a for name, a in arrays.items() if name not in stale} | head_signals(tracks)
     series = {}
     for family, array in arrays.items():
         own = family == "measures" or array.attrs.get("positive") == POSE_SIGNS

@@ -9,21 +9,39 @@ import numpy as np
 import pandas as pd
 
 from mien.batch.inputs import Input
+from mien.batch.results_folder import without_folders
 from mien.batch.runner import Outcome
 from mien.measure.movement import SLOWEST_COMPARABLE_RATE
 from mien.measure.series import MIN_CONFIDENCE
 from mien.report.player import Footage
 from mien.stats.layout import level_name, natural_key
 from mien.study.clip_signals import SignalKey
-from mien.study.clips import FOOTAGE, OTHER_CONFIDENCES, THRESHOLD, Listed, Row
-from mien.study.design import CLIP_KEY, StudyDesign
-from mien.study.plan import COVARIATES, PRIMARY, Plan, Response, choose_measures, is_movement
+from mien.study.clips import ALL_EXCLUDED, FOOTAGE, NOTES, OTHER_CONFIDENCES, THRESHOLD, Listed, Row
+from mien.study.design import CLIP_KEY, EXCLUDE, FPS, StudyDesign
+from mien.study.observations import (
+    counting_notes,
+    near_copies,
+    number_observations,
+    pooled,
+    some_of,
+)
+from mien.study.plan import (
+    BESIDE,
+    COVARIATES,
+    PRIMARY,
+    Plan,
+    Response,
+    choose_measures,
+    is_movement,
+)
 
 NOT_IN_DESIGN, FAILED = "not in the design", "failed: "
 OTHER_SCALE = "the outcome is absent, or comes from another tool or scale"
 _ORDER = "Order"  # a row's place, by what the design asked for
 _LEADING = [*CLIP_KEY, "rate", "steps", "coverage", "reason", "noise_floor"]
 _QUALITY = ["frames", "face_share", *COVARIATES]
+_QUALITY += ["duration", "seconds", "blink_seconds", "resolution", "codec", "bit_rate", "flicker"]
+_MAX_NOTES = 5  # about passed-over faces, at the top of the report
 
 
 @dataclass(frozen=True)
@@ -39,7 +57,7 @@ class Sample:
     tables: dict[float, pd.DataFrame]
     barred: pd.Series
     measures: list[Response]
-    design_columns: list[str]
+    design_columns: list[str]  # only those that the analysis uses; the rest may be private
     model_columns: list[str]  # those of the design that the model uses
     levels: dict[str, tuple[str, ...]]
     notes: list[str]
@@ -52,12 +70,11 @@ class Sample:
     def observations(
         self, *, min_confidence: float = MIN_CONFIDENCE, shortest: int = 0
     ) -> pd.DataFrame:
-        """The models' rows: usable clips, with the views of one trial pooled."""
+        """The models' rows: usable clips, with the views of one event pooled."""
         rows = self.tables[min_confidence]
         length = rows["steps" if self.measures and self.measures[0].is_movement else "frames"]
         rows = rows[~self.barred & _has_values(rows, self.measures) & (length >= shortest)]
-        if "trial" in rows:
-            rows = _pool_trials(rows, self.model_columns)
+        rows = pooled(rows, self.model_columns)
         for name, order in self.levels.items():
             rows = rows.assign(**{name: as_levels(rows[name], order)})
         return rows
@@ -75,7 +92,11 @@ def listed_inputs(design: StudyDesign, inputs: Sequence[Input]) -> list[Listed]:
         times = np.nan_to_num([row["start"], row["end"]]).tolist()
         order = natural_key(row["file"]), *times, natural_key(row["individual"])
         rows[row["file"]].append({**row, _ORDER: order})
-    return [Listed(one.path, one.name, rows[one.name]) for one in inputs if one.name in rows]
+    listed = [entry for entry in inputs if entry.name in rows]
+    rates = [np.nan_to_num(rows[entry.name][0].get(FPS, 0)).item() or None for entry in listed]
+    return [
+        Listed(e.path, e.name, fps, rows=rows[e.name]) for e, fps in zip(listed, rates, strict=True)
+    ]
 
 
 def assemble_sample(
@@ -94,33 +115,77 @@ def assemble_sample(
         for threshold in (MIN_CONFIDENCE, *OTHER_CONFIDENCES)
     }
     rows = by_threshold[MIN_CONFIDENCE]
-    columns, notes = _signal_columns(rows, [*design.columns, *_LEADING, *_QUALITY])
+    columns, scales = _signal_columns(rows, [*design.columns, *_LEADING, *_QUALITY])
     tables = {at: _table(own, columns, design.columns) for at, own in by_threshold.items()}
     table = tables[MIN_CONFIDENCE]
     measures = choose_measures(request.outcomes, table, columns)
-    barred = _bars(table, _has_values(table, measures), request)
-    lacking = _why_lacking(table, measures, columns).where(~_has_values(table, measures), "")
-    excluded = barred.where(barred != "", lacking)
+    used, counts = _used_columns(design, request), _has_values(table, measures)
+    modelled = [v.column for v in request.formula.variables if v.column in design.columns]
+    barred = _bars(table, counts, request, None if design.from_events else modelled)
+    excluded = barred.where(barred != "", _why_lacking(table, measures, columns).where(~counts, ""))
+    # A clip that counts only at a lower threshold joins the same observation there.
+    anywhere = np.any([_has_values(own, measures) for own in tables.values()], axis=0)
+    numbers = number_observations(table[(barred == "") & anywhere], modelled).astype("Int64")
+    tables = {at: own.assign(observation=numbers) for at, own in tables.items()}
+    clips = table.assign(excluded=excluded, observation=numbers.where(excluded == ""))
     analysed = {measure.variable.column for measure in measures}
-    mixed = dict.fromkeys(text for name, text in notes.items() if name in analysed)
+    notes = [
+        *_unread(clips),
+        *_passed_over([row for row, why in zip(rows, excluded, strict=True) if not why]),
+        *dict.fromkeys(text for name, text in scales.items() if name in analysed),
+        *counting_notes(clips[excluded == ""], modelled, events=design.from_events),
+    ]
     return Sample(
-        clips=table.assign(excluded=excluded),
+        clips=clips,
         footage={number: row[FOOTAGE] for number, row in enumerate(rows) if row.get(FOOTAGE)},
         tables=tables,
         barred=barred != "",
         measures=measures,
-        design_columns=design.columns,
-        model_columns=[v.column for v in request.formula.variables if v.column in design.columns],
+        design_columns=used,
+        model_columns=modelled,
         levels=request.levels,
-        notes=list(mixed),
+        notes=notes,
+    )
+
+
+def _used_columns(design: StudyDesign, request: Plan) -> list[str]:
+    """The design's columns that bear on the results, which are the only ones to be shown."""
+    named = {"subject", "trial", "group", "condition", EXCLUDE, FPS, *_needed(request)}
+    return [name for name in design.columns if name in named]
+
+
+def _needed(request: Plan) -> list[str]:
+    grouping = [name for group in request.formula.random or () for name in group]
+    return [*(variable.column for variable in request.formula.variables), *grouping]
+
+
+def shareable(message: str, entry: Input) -> str:
+    """A message about an input, without the folders that tell whose computer it is."""
+    return without_folders(
+        message.replace(f"{entry.path}: ", "").replace(str(entry.path), entry.name)
     )
 
 
 def _failed(result: Outcome[Any]) -> list[Row]:
-    # Without the folder, so that results do not depend on where the files lie.
-    error = str(result.error).replace(f"{result.entry.path}: ", "").splitlines()[0]
+    error = shareable(str(result.error), result.entry).splitlines()[0]
     rows = cast(Listed, result.entry).rows
     return [{**row, "reason": error, "excluded": FAILED + error} for row in rows]
+
+
+def _unread(clips: pd.DataFrame) -> list[str]:
+    failed = clips["file"][clips["excluded"].str.startswith(FAILED)]
+    return [f"Could not be read, and left out: {some_of(failed)}."] if len(failed) else []
+
+
+def _passed_over(rows: list[Row]) -> list[str]:
+    """What was said of other faces in the clips that count; the player has it for each clip."""
+    said = pd.DataFrame(
+        [(r["file"], note) for r in rows for note in r[NOTES]], columns=["file", "note"]
+    )
+    said = said.drop_duplicates()
+    notes = [f"In {file}, {note}." for file, note in said[:_MAX_NOTES].itertuples(index=False)]
+    rest = said["file"][_MAX_NOTES:]
+    return notes + [f"Other faces were also passed over in {some_of(rest)}."] * bool(len(rest))
 
 
 def _signal_columns(
@@ -150,31 +215,50 @@ def _signal_columns(
 def _table(rows: list[Row], signals: dict[SignalKey, str], design: list[str]) -> pd.DataFrame:
     table = pd.DataFrame(rows).rename(columns=signals)
     movement = [name for name in table if is_movement(name)]
-    order = [*_LEADING, *movement, "alignment", *design, "excluded", "tracker", "scheme"]
+    seen, reasons = ([n for n in table if n.startswith(kind)] for kind in ("coverage_", "reason_"))
+    order = [
+        *_LEADING,
+        *movement,
+        "alignment",
+        *seen,
+        *reasons,
+        *design,
+        "excluded",
+        "tracker",
+        "scheme",
+    ]
     table = table.reindex(columns=[*order, *_QUALITY, *signals.values()])
-    texts = dict.fromkeys(("individual", "reason", "tracker", "scheme"), object)
+    texts = dict.fromkeys(("individual", "reason", "tracker", "scheme", "codec", *reasons), object)
     return table.astype(texts).fillna(dict.fromkeys(texts, ""))
 
 
 def _has_values(rows: pd.DataFrame, measures: Sequence[Response]) -> pd.Series:
-    """A clip counts if it has the primary outcome or, where there is none, any outcome."""
-    deciding = measures[:1] if measures and measures[0].family == PRIMARY else measures
+    """A clip counts if it has the primary outcome or its companion; without those, any outcome."""
+    deciding = [m for m in measures if m.family in (PRIMARY, BESIDE)] or measures
     return rows[[measure.variable.column for measure in deciding]].notna().any(axis=1)
 
 
 def _why_lacking(
     table: pd.DataFrame, measures: Sequence[Response], columns: dict[SignalKey, str]
 ) -> pd.Series:
-    reason = table["reason"].replace("", "the outcome was not measured")
+    reason = table["reason"]
+    if measures and (own := f"reason_{measures[0].variable.column.removeprefix('E_')}") in table:
+        reason = reason.where(reason != "", table[own])
+    reason = reason.replace("", "the outcome was not measured")
     if not measures or measures[0].is_movement:
         return reason
-    plain = reason.isin(["no face found", "no frames between start and end"])
+    plain = reason.isin(["no face found", "no frames between start and end", ALL_EXCLUDED])
     has_others = table[list(columns.values())].notna().any(axis=1)
     return reason.where(plain, np.where(has_others, OTHER_SCALE, "too few confident frames"))
 
 
-def _bars(table: pd.DataFrame, has_values: pd.Series, request: Plan) -> pd.Series:
-    """Why each clip stays out whatever its values; "" if it need not."""
+def _bars(
+    table: pd.DataFrame, has_values: pd.Series, request: Plan, modelled: list[str] | None
+) -> pd.Series:
+    """Why each clip stays out whatever its values; "" if it need not.
+
+    `modelled` is None for coded events, which may well overlap.
+    """
     why = table["excluded"].astype(object).copy()
 
     def bar(rows: pd.Series, reason: str) -> None:
@@ -185,8 +269,10 @@ def _bars(table: pd.DataFrame, has_values: pd.Series, request: Plan) -> pd.Serie
 
     again = table.duplicated(CLIP_KEY, keep=False) & (table["frames"] > 0)
     bar(again, "the design lists the same face and frames more than once")
-    grouping = [name for group in request.formula.random or () for name in group]
-    for name in [*(v.column for v in request.formula.variables), *grouping]:
+    if modelled is not None:
+        copies = table.index.isin(near_copies(usable(), modelled))
+        bar(copies, "the design gives most of its frames to another subject or condition too")
+    for name in _needed(request):
         bar(table[name].isna() & has_values, f"no value for {name}")
     if len(schemes := usable()["scheme"].replace("", None).mode()):
         other = ~table["scheme"].isin(["", schemes[0]])
@@ -201,18 +287,3 @@ def _bars(table: pd.DataFrame, has_values: pd.Series, request: Plan) -> pd.Serie
         if (subjects > 1).sum() > 1:
             bar(table[name].isin(subjects.index[subjects == 1]), f"the only subject in its {name}")
     return why
-
-
-def _pool_trials(rows: pd.DataFrame, model_columns: list[str]) -> pd.DataFrame:
-    """One row for the views of a trial, weighted by how much of it each one saw."""
-    # Trials are often numbered anew for each subject and condition.
-    names = dict.fromkeys(["subject", "trial", "group", "condition", *model_columns])
-    keys = [name for name in names if name in rows]
-    trial = rows.groupby(keys, dropna=False, sort=False).ngroup()
-    trial = trial.where(rows["trial"].notna(), -1 - rows.index)
-    numbers = rows.drop(columns=keys).select_dtypes("number")
-    weights = pd.DataFrame({n: rows["steps" if is_movement(n) else "frames"] for n in numbers})
-    weights = weights.where(numbers.notna())
-    shares = weights / weights.groupby(trial).transform("sum")
-    means = (numbers * shares).groupby(trial).transform("sum", min_count=1)
-    return rows.assign(**means)[~trial.duplicated()]

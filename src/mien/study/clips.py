@@ -1,6 +1,6 @@
 """What `mien run` does for each input: its tracks and its design rows become clip-table rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +8,42 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.batch.cache import LoadOptions, drawn_path, is_stale, load_tracks, tracks_path
-from mien.batch.inputs import Input
-from mien.batch.runner import worker_threads
+from mien.batch.cache import load_tracks
+from mien.batch.inputs import PREVIEWS, TRACKS, Input
+from mien.batch.options import LoadOptions
 from mien.core.errors import notice
 from mien.core.scheme import Scheme
 from mien.core.tracks import frame_rate, scheme_of, stride_for
 from mien.measure.movement import (
     MIN_STEPS,
+    REASONS,
     STEP,
     Movement,
     mean_present,
     measure_movement,
     summarise_movement,
 )
-from mien.measure.series import MIN_CONFIDENCE, face_series
-from mien.report.player import Footage, Playback, playback_of
-from mien.study.clip_signals import signal_series
+from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series
+from mien.report.player import Footage, Mask, Playback, playback_of
+from mien.study.clip_signals import BLINK_RATE, signal_series
+from mien.study.design import EXCLUDE
+from mien.study.footage import Stretch, preview_of, thumbnails
+from mien.study.times import parse_stretches
+from mien.tracking.subjects import choose_subject
 
-TRACKS, PREVIEWS = "tracks", "previews"
 STILLS = "separate pictures have no movement"
+ALL_EXCLUDED = "the design excludes every frame"
 OTHER_CONFIDENCES = (0.5, 0.7, 0.8)
 # Keys of a row that are no columns of clips.csv. A design's own names are in lower case.
-THRESHOLD, FOOTAGE = "Threshold", "Footage"
+THRESHOLD, FOOTAGE, NOTES = "Threshold", "Footage", "Notes"
+_BY_DESIGN = "excluded in the design"
+_SIGNAL_REASONS = (
+    "",
+    "no face",
+    f"face confidence under {MIN_CONFIDENCE}",
+    _BY_DESIGN,
+)
+_LATE = 2.0  # seconds past a recording's end at which a typed time is probably a slip
 
 Row = dict[Any, Any]  # by column name, and by `SignalKey` for the signals' means
 
@@ -39,7 +52,7 @@ Row = dict[Any, Any]  # by column name, and by `SignalKey` for the signals' mean
 class Listed(Input):
     """An input with its rows of the design."""
 
-    rows: list[Row]
+    rows: list[Row] = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -56,47 +69,60 @@ class ClipJob:
         folder = self.out / TRACKS
         stored_already = entry.is_tracks and folder.resolve() in entry.path.resolve().parents
         tracks = load_tracks(entry, self.load, None if stored_already else folder)
-        recording = _Recording(tracks, self.outcomes)
-        preview = self._preview(entry) if self.previews and not entry.is_tracks else ""
-        return [row for asked in entry.rows for row in self._rows(entry, recording, asked, preview)]
-
-    def _rows(self, entry: Input, source: "_Recording", asked: Row, preview: str) -> list[Row]:
-        from mien.study.picking import pick_faces, thumbnails
-
-        frames, ends = source.frames(asked["start"], asked["end"]), source.time[-1]
-        if asked["end"] > ends + 2:
-            notice(entry.path, f"end is {asked['end']:g} s, but the recording ends at {ends:.1f} s")
-        chosen, doubt = pick_faces(source.tracks, frames, asked["individual"])
-        pictures, rows = [b""] * len(chosen), []
-        if doubt and source.faces and source.confident(frames, MIN_CONFIDENCE).any():
-            faces = [source.faces[index][frames] for index in chosen]
-            pictures = thumbnails(entry, faces, source.tracks["frame"].values[frames])
-        for index, face in zip(chosen, pictures, strict=True):
-            values, playback = source.clip(index, frames)
-            footage = playback and Footage(playback.within(self.size), face, *source.looks, preview)
-            rows += [{**asked, "excluded": doubt, FOOTAGE: footage, **own} for own in values]
+        source, rows = _Recording(tracks, self.outcomes), []
+        stretches = [_stretch(entry, source.time, asked) for asked in entry.rows]
+        previews = [("", 0.0)] * len(stretches)
+        if self.previews and not entry.is_tracks:
+            previews = preview_of(entry, tracks, stretches, self.out / PREVIEWS)
+        for asked, stretch, preview in zip(entry.rows, stretches, previews, strict=True):
+            chosen, doubt, notes = choose_subject(tracks, stretch.records, asked["individual"])
+            pictures = [b""] * len(chosen)
+            if doubt and source.faces:
+                pictures = thumbnails(entry, tracks, [source.faces[i] for i in chosen], stretch)
+            for index, face in zip(chosen, pictures, strict=True):
+                values, playback = source.clip(index, stretch)
+                shown = playback and Footage(
+                    playback.within(self.size), face, *source.looks, *preview
+                )
+                facts = {**asked, "excluded": doubt, NOTES: notes, FOOTAGE: shown}
+                rows += [facts | own for own in values]
         return rows
 
-    def _preview(self, entry: Input) -> str:
-        from mien.media.previews import write_preview
 
-        target, rate = drawn_path(self.out / PREVIEWS, entry), self.load.tracking.rate
-        if is_stale(target, tracks_path(self.out / TRACKS, entry)):
-            write_preview(entry.path, target, rate=rate, threads=worker_threads())
-        return target.relative_to(self.out).as_posix()
+def _stretch(entry: Input, time: NDArray[np.floating], asked: Row) -> Stretch:
+    """The records that a design's row asks for. A stretch includes both of its ends."""
+    # An open end is NaN, which sorts after every time.
+    edges = np.nan_to_num(asked["start"], nan=-np.inf) - 1e-6, asked["end"] + 1e-6
+    records = slice(*np.searchsorted(time, edges))
+    excluded = np.zeros(len(time[records]), bool)
+    left_out = parse_stretches(cell) if isinstance(cell := asked.get(EXCLUDE), str) else None
+    for start, end in left_out or ():
+        excluded |= (time[records] > start - 1e-6) & (time[records] < end + 1e-6)
+    typed = [edge for pair in left_out or () for edge in pair if np.isfinite(edge)]
+    late = {"end is": asked["end"], "exclude reaches": max(typed, default=0)}
+    for what, seconds in late.items():
+        if seconds > time[-1] + _LATE:
+            notice(entry.path, f"{what} {seconds:g} s, but the recording ends at {time[-1]:.1f} s")
+    return Stretch(records, excluded)
 
 
 class _Recording:
     """One input's tracks as arrays, with or without landmarks."""
 
     def __init__(self, tracks: xr.Dataset, outcomes: tuple[str, ...]) -> None:
-        self.tracks, attrs = tracks, tracks.attrs
+        attrs = tracks.attrs
         self.time, self.confidence = tracks["time"].values, tracks["face_confidence"].values
+        self.individuals = tracks["individual"].values
+        self.light = np.log1p(tracks["brightness"].values) if "brightness" in tracks else None
         scheme = scheme_of(tracks) if "position" in tracks and "scheme" in attrs else None
+        size = int(attrs.get("width", 0)), int(attrs.get("height", 0))
         software, model = attrs.get("source_software", "unknown"), attrs.get("model_hash", "")
         self.facts = {
             "tracker": f"{software} {model!s:.8}".strip(),
             "scheme": scheme and scheme.name,
+            "resolution": min(size) or np.nan,
+            "codec": attrs.get("codec", ""),
+            "bit_rate": attrs.get("bit_rate", np.nan),
         }
         self.stills = len(self.time) == 1 or "picture" in tracks.coords
         names = [name.casefold() for name in outcomes]
@@ -108,7 +134,8 @@ class _Recording:
         self.yaw = next((values for s, values in self.signals.items() if s.name == "yaw"), None)
         named = [s for s in self.signals if {s.name.casefold(), s.label.casefold()} & {*names[:1]}]
         self.traced = (named or ([] if self.faces else list(self.signals)))[:1]
-        size = int(attrs.get("width", 0)), int(attrs.get("height", 0))
+        regions = scheme.regions if scheme else ()
+        self.region = next((r for r in regions if names and names[0][2:] == r.casefold()), "face")
         self.looks = scheme, self._typical_shape(scheme) if scheme else None, size
 
     def _typical_shape(self, scheme: Scheme) -> NDArray[np.floating]:
@@ -117,37 +144,30 @@ class _Recording:
         frame, individual = divmod(int(np.nan_to_num(self.confidence).argmax()), len(self.faces))
         return self.faces[individual].points[frame].copy()
 
-    def frames(self, start: float, end: float) -> slice:
-        """Both ends are included. NaN is open, and sorts after every time."""
-        edges = np.nan_to_num(start, nan=-np.inf) - 1e-6, end + 1e-6
-        return slice(*np.searchsorted(self.time, edges))
-
-    def confident(self, frames: slice, threshold: float) -> NDArray[np.bool_]:
-        return self.confidence[frames] >= np.float32(threshold)
-
-    def clip(self, index: int, frames: slice) -> tuple[list[Row], Playback | None]:
+    def clip(self, index: int, stretch: Stretch) -> tuple[list[Row], Playback | None]:
         """The values at each confidence threshold, and what the player shows at the usual one."""
-        rows, by_mask, playback = [], dict[bytes, Row](), None
+        rows, by_mask, playback = list[Row](), dict[bytes, Row](), None
+        face = _within(self.faces[index], stretch) if self.faces else None
         for threshold in (MIN_CONFIDENCE, *OTHER_CONFIDENCES):
-            confident = self.confident(frames, threshold)[:, index]
+            confident = self.confidence[stretch.records, index] >= np.float32(threshold)
             if (mask := confident.tobytes()) not in by_mask:
-                face = self.faces[index][frames] if self.faces else None
                 movement = measure_movement(face, min_confidence=threshold) if face else None
-                by_mask[mask] = self._values(index, frames, confident, movement)
+                by_mask[mask] = self._values(index, stretch, confident, movement)
                 if not rows and len(confident):
-                    playback = self._playback(index, frames, confident, movement)
+                    playback = self._playback(index, stretch, confident, movement)
             rows.append({THRESHOLD: threshold, **self.facts, **by_mask[mask]})
         return rows, playback
 
     def _values(
-        self, index: int, frames: slice, confident: NDArray[np.bool_], movement: Movement | None
+        self, index: int, stretch: Stretch, confident: NDArray[np.bool_], movement: Movement | None
     ) -> Row:
-        time, seen = self.time[frames], frames.start + np.flatnonzero(confident)
-        share = len(seen) / max(len(time), 1)
+        time, kept = self.time[stretch.records], stretch.kept
+        seen, rate = kept[confident[~stretch.excluded]], frame_rate(time)
+        share = len(seen) / max(len(kept), 1)
         values: Row = {
-            "individual": str(self.tracks["individual"].values[index]),
+            "individual": str(self.individuals[index]),
             **({"start": time[0], "end": time[-1]} if len(time) else {}),
-            "rate": frame_rate(time),
+            "rate": rate,
             "steps": 0,
             "coverage": share,
             "reason": "no landmarks" if len(time) else "no frames between start and end",
@@ -162,35 +182,68 @@ class _Recording:
             if len(time) == 1 and len(seen):
                 values["face_size"] = float(movement.series.scheme.iod(movement.series.points[0]))
         if self.stills and len(time) > 1:
-            values |= {"rate": np.nan, "reason": STILLS}
+            values |= {"rate": (rate := np.nan), "reason": STILLS}
+        if len(time) and not len(kept):
+            values["reason"] = ALL_EXCLUDED
         if self.yaw is not None and not values["steps"]:
             values["abs_yaw"] = float(mean_present(np.abs(self.yaw[seen, index])))
+        if self.light is not None and len(changes := _changes(self.light, kept)):
+            values["flicker"] = 100 * float(np.median(changes))
+        values["seconds"] = len(seen) / rate
+        values["duration"] = np.diff(self.time[kept])[np.diff(kept) == 1].sum()
+        if movement and values["duration"] and stretch.excluded.any():
+            scale = (time[-1] - time[0]) / values["duration"]
+            values |= {
+                k: min(1.0, v * scale) for k, v in values.items() if k.startswith("coverage")
+            }
         for key, signal in self.signals.items():
             own = signal[seen, index].astype(float)
-            enough = np.isfinite(own).sum() >= (1 if self.stills else MIN_STEPS)
+            count = np.isfinite(own).sum()
+            enough = count >= (1 if self.stills else MIN_STEPS)
             values[key] = float(mean_present(own)) if enough else np.nan
+            values |= {"blink_seconds": count / rate} if key.name == BLINK_RATE else {}
         return values
 
     def _playback(
-        self, index: int, frames: slice, confident: NDArray[np.bool_], movement: Movement | None
+        self, index: int, stretch: Stretch, confident: NDArray[np.bool_], movement: Movement | None
     ) -> Playback:
         """The analysed frames, with the outcome's trace if it is a signal, or else E and D."""
-        stride = stride_for(frame_rate(self.time[frames]), 1 / STEP) if movement else 1
-        shown, seen = slice(frames.start, frames.stop, stride), confident[::stride]
-        traces = {
-            s.name: np.where(seen, self.signals[s][shown, index], np.nan) for s in self.traced
-        }
-        if movement and not traces:
-            traces = {name: _at_frames(movement, name) for name in ("E_face", "D_face")}
-            seen = movement.usable
+        records = stretch.records
+        stride = stride_for(frame_rate(self.time[records]), 1 / STEP) if movement else 1
+        shown = slice(records.start, records.stop, stride)
+        confidence = self.confidence[shown, index]
+        if movement and not self.traced:
+            regions = list(movement.series.scheme.regions)
+            order = sorted(range(len(regions)), key=lambda number: regions[number] != self.region)
+            codes = np.where(stretch.excluded[::stride, None], len(REASONS), movement.reasons)
+            mask = Mask(codes[:, order], [regions[n] for n in order], (*REASONS, _BY_DESIGN))
+            names = [f"{kind}_{self.region}" for kind in "ED"]
+            traces = {name: movement.at_frames(name) for name in names}
+        else:
+            causes = [stretch.excluded[::stride], np.isnan(confidence), ~confident[::stride]]
+            codes = np.select(causes, [3, 1, 2])
+            mask = Mask(codes[:, None], [""], _SIGNAL_REASONS)
+            traces = {
+                s.name: np.where(codes, np.nan, self.signals[s][shown, index]) for s in self.traced
+            }
         face = movement.series if movement else None
-        return playback_of(self.time[shown], traces, self.confidence[shown, index], seen, face)
+        return playback_of(self.time[shown], traces, confidence, mask, face)
 
 
-def _at_frames(movement: Movement, name: str) -> NDArray[np.floating]:
-    """A step measure at each frame; steps are 0.04 s apart, and frames need not be."""
-    time, usable = movement.series.time, movement.usable
-    if not len(movement.time):
-        return np.full(len(time), np.nan)
-    ends_a_step = usable & np.r_[False, usable[:-1]]
-    return np.where(ends_a_step, np.interp(time, movement.time, movement.steps[name]), np.nan)
+def _within(face: FaceSeries, stretch: Stretch) -> FaceSeries:
+    """The stretch's part of the series, in which no step leads into or out of an excluded frame.
+
+    Each such frame is a segment of its own. Masking it would take a margin along.
+    """
+    if stretch.excluded.any():
+        alone = np.zeros(len(face.time), bool)
+        alone[stretch.records] = stretch.excluded
+        breaks = (np.diff(face.segment) != 0) | alone[1:] | alone[:-1]
+        face = replace(face, segment=np.r_[0, breaks.cumsum()])
+    return face[stretch.records]
+
+
+def _changes(light: NDArray[np.floating], records: NDArray[np.intp]) -> NDArray[np.floating]:
+    """How far the light changes from each of the records to the next one."""
+    changes = np.abs(np.diff(light[records]))[np.diff(records) == 1]
+    return changes[np.isfinite(changes)]

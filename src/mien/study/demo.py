@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mien.batch.inputs import Input
+from mien.batch.results_folder import claimed
 from mien.batch.runner import Batch
 from mien.core.errors import UsageError
 from mien.core.files import write_text
@@ -22,21 +23,41 @@ NOTICE = (
     "mien and then tracked like any video. The planted effect: the ears swing twice as far in "
     "play as at rest. Blinks and camera noise vary at random."
 )
+PLANTED = "planted_ear_swing"
 _MARKER = ".mien-demo"
 
 
-def run_demo(out: Path, batch: Batch) -> Study:
-    """Write clips, design.csv and results/ into `out`."""
+def run_demo(out: str | Path = "mien-demo", *, batch: Batch | None = None) -> Study:
+    """Render a small synthetic study with a planted effect, and run it, as `mien demo` does.
+
+    Args:
+        out: A new or empty folder, or an earlier demo's, for clips/, design.csv and results/.
+        batch: Where the work runs, and who is told of its progress.
+
+    Returns:
+        The finished study.
+
+    Examples:
+        `run_demo("mien-demo").findings` takes half a minute. A folder of yours is left alone:
+
+        >>> run_demo(Path(__file__).parent)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        mien.core.errors.UsageError: ...: is not empty; give --out a new folder
+    """
+    out, design = Path(out), _design()
     if out.exists() and not (out / _MARKER).exists() and (out.is_file() or any(out.iterdir())):
         raise UsageError(f"{out}: is not empty; give --out a new folder")
     write_text(out / _MARKER, NOTICE + "\n")
-    design = _design()
-    write_csv(design, out / "design.csv")
-    clips = [Input(out / "clips" / name, name) for name in design["file"]]
-    batch.run(partial(_render, design=design), [clip for clip in clips if not clip.path.exists()])
-    return run_study(
-        [out / "clips"], out / "results", design=out / "design.csv", batch=batch, notice=NOTICE
-    )
+    with claimed(out):
+        if not (table := out / "design.csv").exists():  # the user may have tried changes in it
+            write_csv(design, table)
+        clips = [Input(out / "clips" / name, name) for name in design["file"]]
+        absent = [clip for clip in clips if not clip.path.exists()]
+        (batch or Batch()).run(partial(_render, design=design), absent)
+        keep = [PLANTED] * (PLANTED.encode() in table.read_bytes())
+        return run_study(
+            out / "clips", out / "results", design=table, batch=batch, keep=keep, notice=NOTICE
+        )
 
 
 def _design() -> pd.DataFrame:
@@ -46,13 +67,13 @@ def _design() -> pd.DataFrame:
             for condition, swing in EAR_SWING.items():
                 subject, planted = f"{breed}{number}", swing * liveliness * rng.lognormal(0, 0.08)
                 rows.append((f"{condition}_{subject}.mp4", subject, breed, condition, planted))
-    columns = ["file", "subject", "group", "condition", "planted_ear_swing"]
+    columns = ["file", "subject", "group", "condition", PLANTED]
     return pd.DataFrame(rows, columns=columns).round(4)
 
 
 def _render(clip: Input, design: pd.DataFrame) -> None:
     seed = design["file"].tolist().index(clip.name)
-    breed, swing = design.loc[seed, ["group", "planted_ear_swing"]]
+    breed, swing = design.loc[seed, ["group", PLANTED]]
     rng = np.random.default_rng(seed)
     blinks = tuple(rng.choice([0.2, 0.6, 1.2], rng.integers(3), replace=False))
     motion = Motion(swing, swing, blinks=blinks, noise=rng.uniform(0, 6), seed=seed)

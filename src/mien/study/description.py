@@ -1,67 +1,16 @@
-"""The sample without a test: its tables, and flags for what could pass for a finding."""
+"""Flags for what could pass for a finding."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from mien.measure.movement import SLOWEST_COMPARABLE_RATE
-from mien.stats.layout import natural_key
 from mien.study.analysis import Analysis
 from mien.study.clip_table import FAILED, OTHER_SCALE, Sample, as_levels
 
 # How far levels' means must lie apart to be flagged. Tests would miss these in small studies.
 COVERAGE_GAP, RATE_RATIO, YAW_GAP, TRACKER_GAP = 0.15, 1.1, 5.0, 0.2
 NOISE_SHARE = 2 / 3
-
-
-def describe(sample: Sample, analysis: Analysis) -> dict[str, pd.DataFrame]:
-    """The tables `descriptives`, `subjects`, `quality` and `excluded`, where they have rows."""
-    left_out = sample.clips[sample.clips["excluded"] != ""]
-    labels = [name for name in ("subject", *sample.levels) if name in left_out]
-    tables = {"descriptives": _descriptives(sample, analysis), "subjects": _subjects(sample)}
-    if quality := {factor: quality_by_level(sample, factor) for factor in analysis.factors}:
-        tables["quality"] = pd.concat(quality, names=["factor", "level"]).reset_index()
-    tables["excluded"] = left_out[["file", "individual", "start", "end", *labels, "excluded"]]
-    return {name: table for name, table in tables.items() if len(table)}
-
-
-def design_sheet(sample: Sample) -> pd.DataFrame:
-    """A design to fill in: a row for each file, or for each of its lasting faces."""
-    several = sample.clips.duplicated("file", keep=False)
-    empty = dict.fromkeys(("subject", "group", "condition", "start", "end", "trial"), "")
-    individual = sample.clips["individual"].where(several, "")
-    return sample.clips[["file"]].assign(**empty, individual=individual)
-
-
-def _descriptives(sample: Sample, analysis: Analysis) -> pd.DataFrame:
-    """Plain summaries of the clips in each cell."""
-    rows, factors, found = analysis.rows, analysis.factors, []
-    if rows.empty:
-        return pd.DataFrame()
-    columns = list(dict.fromkeys(measure.variable.column for measure in sample.measures))
-    columns += ["noise_floor"] if any(measure.is_movement for measure in sample.measures) else []
-    for key, part in rows.groupby(factors, observed=True) if factors else [((), rows)]:
-        summary = part[columns].agg(["count", "mean", "std", "median", "min", "max"])
-        cell = dict(zip(factors, key, strict=True))
-        cell |= {"subjects": part["subject"].nunique()} if "subject" in part else {}
-        found += [{"outcome": name, **cell, **summary[name]} for name in summary]
-    table = pd.DataFrame(sorted(found, key=lambda row: columns.index(row["outcome"])))
-    return table.astype({"count": int}).rename(columns={"count": "n", "std": "sd"})
-
-
-def _subjects(sample: Sample) -> pd.DataFrame:
-    """Each subject's constant facts, such as sex and age, and how much of it was usable."""
-    if "subject" not in sample.clips:
-        return pd.DataFrame()
-    groups = sample.clips.groupby("subject")
-    others = [name for name in sample.design_columns if name not in ("subject", "trial")]
-    constant = [name for name in others if groups[name].nunique().max() == 1]
-    used = sample.included.groupby("subject")
-    table = groups[constant].first().assign(clips=groups.size(), clips_used=used.size())
-    table = table.fillna({"clips_used": 0}).astype({"clips_used": int})
-    leading = list(dict.fromkeys(measure.variable.column for measure in sample.measures[:2]))
-    table = table.join(used[leading].mean())
-    return table.loc[sorted(table.index, key=natural_key)].reset_index()
 
 
 def quality_by_level(sample: Sample, factor: str) -> pd.DataFrame:

@@ -6,17 +6,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mien.batch.inputs import Input
 from mien.core.errors import InputError, UsageError
+from mien.core.files import is_image
 from mien.io.events import read_events
 from mien.io.names import InputIndex
 from mien.io.tables import Table, column_name, is_missing, parse_number, read_table
+from mien.study.times import parse_fps, parse_stretches, parse_time
 
 CLIP_KEY = ["file", "individual", "start", "end"]
+EXCLUDE, FPS = "exclude", "fps"
 LABELS = ("subject", "trial", "group", "condition")  # text, even when they look like numbers
 ALIASES = {
     **dict.fromkeys(("file_name", "filename", "video"), "file"),
@@ -34,8 +38,10 @@ _RESERVED = {
     *("rate", "steps", "coverage", "reason", "noise_floor", "alignment", "excluded", "frames"),
     *("face_share", "head_speed", "face_size", "confidence", "abs_yaw", "tracker", "scheme"),
     *("estimate", "se", "df", "t", "p", "d", "lower", "upper", "first", "second", "clips", "row"),
+    *("resolution", "codec", "bit_rate", "flicker", "seconds", "blink_seconds", "observation"),
+    "duration",
 }
-_CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
+_RESERVED_STARTS = ("coverage_", "reason_")
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class StudyDesign:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
+    from_events: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -130,12 +137,14 @@ def design_of(table: Table, places: Sequence[str], inputs: Sequence[Input]) -> S
         f'{table.path.name}: column "{name}" must be start or end, in seconds or mm:ss'
         for name in filter(_OTHER_UNITS.fullmatch, cells)
     ]
+    names = index.find_all(filter(None, cells["file"]))
     for place, row in zip(places, cells.to_dict("records"), strict=True):
-        key, faults = _clip_key(row, index)
+        key, faults = _clip_key(row, names.get(row["file"], ""))
+        faults += _exclusion_faults(row.get(EXCLUDE, ""), *key[2:])
         keys.append(key)
         problems += [f"{place}: {fault}" for fault in faults]
     rows = pd.DataFrame(keys, columns=CLIP_KEY, index=cells.index)
-    for name in (name for name in cells if name not in CLIP_KEY):
+    for name in (name for name in cells if name not in (*CLIP_KEY, EXCLUDE, FPS)):
         rows[_own_name(name)] = levels(cells[name], subject=name == "subject")
         if name not in LABELS and _mostly_numbers(cells[name]):
             try:
@@ -143,6 +152,11 @@ def design_of(table: Table, places: Sequence[str], inputs: Sequence[Input]) -> S
             except InputError as error:
                 unreadable[_own_name(name)] = str(error)
     rows.index = pd.Index(places)
+    if EXCLUDE in cells:
+        rows[EXCLUDE] = [None if is_missing(cell) else cell for cell in cells[EXCLUDE]]
+    if FPS in cells:
+        rows[FPS], faults = _frame_rates(cells[FPS].set_axis(rows.index), rows["file"])
+        problems += faults
     empty = [name for name in rows.columns[len(CLIP_KEY) :] if rows[name].isna().all()]
     return StudyDesign(rows.drop(columns=empty), problems, _lookalike_subjects(rows), unreadable)
 
@@ -175,27 +189,11 @@ def duplicates(rows: pd.DataFrame) -> list[str]:
     return problems
 
 
-def parse_time(cell: str) -> float | None:
-    """Seconds, mm:ss or h:mm:ss as seconds; None for anything else.
-
-    >>> [parse_time(cell) for cell in ("90", "1:30", "0:01:30,5", "1,5 s", "-3")]
-    [90.0, 90.0, 90.5, 1.5, None]
-    """
-    if clock := _CLOCK.fullmatch(unicodedata.normalize("NFKC", cell)):
-        hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        return 3600 * hours + 60 * minutes + seconds
-    seconds_given = parse_number(cell.lower().removesuffix("s").strip())
-    return seconds_given if seconds_given is not None and seconds_given >= 0 else None
-
-
-def _clip_key(row: dict[str, str], index: InputIndex) -> tuple[list[object], list[str]]:
-    empty = [name for name in ("file", "subject") if not row[name]]
-    faults = [f"{name} is empty; fill it in, or delete the row" for name in empty]
-    name = ""
-    try:
-        name = index.find(row["file"]) if row["file"] else ""
-    except InputError as error:
-        faults.append(str(error))
+def _clip_key(row: dict[str, str], name: str | InputError) -> tuple[list[Any], list[str]]:
+    empty = [column for column in ("file", "subject") if not row[column]]
+    faults = [f"{column} is empty; fill it in, or delete the row" for column in empty]
+    if isinstance(name, InputError):
+        name, faults = "", [*faults, str(name)]
     times = []
     for edge in ("start", "end"):
         cell = row.get(edge, "")
@@ -207,6 +205,36 @@ def _clip_key(row: dict[str, str], index: InputIndex) -> tuple[list[object], lis
         faults.append(f'end "{row["end"]}" is not after the start')
     individual = row.get("individual", "").removeprefix("#").removesuffix(".0")
     return [name, "" if is_missing(individual) else individual, *times], faults
+
+
+def _exclusion_faults(cell: str, start: float, end: float) -> list[str]:
+    if (stretches := parse_stretches(cell)) is None:
+        return [
+            f'exclude is "{cell}"; write stretches such as 2.5-5 or 0:16-0:19; 1:02-1:10. If the '
+            "spreadsheet makes a date of one, add an s (2-5 s). To drop a clip, delete its row"
+        ]
+    return [
+        f"exclude {first:g}-{last:g} s lies outside the row's start and end; count it from the "
+        "beginning of the file, as they are"
+        for first, last in stretches
+        if last < start or first > end
+    ]
+
+
+def _frame_rates(cells: pd.Series, files: pd.Series) -> tuple[list[float], list[str]]:
+    """Each row's file's rate, which one of that file's rows is enough to give, and the problems."""
+    rates: dict[str, float] = {}
+    problems = []
+    for place, cell, name in zip(cells.index, cells, files, strict=True):
+        if (rate := parse_fps(cell)) is None:
+            problems.append(f'{place}: fps is "{cell}"; write frames a second, such as 240')
+        elif name and rate > 0 and is_image(Path(name)):
+            problems.append(f'{place}: "{name}" is a picture, which has no fps')
+        elif name and rate > 0 and rates.setdefault(name, rate) != rate:
+            problems.append(
+                f'{place}: fps is {rate:g}, but {rates[name]:g} in another row of "{name}"'
+            )
+    return [rates.get(name, np.nan) for name in files], problems
 
 
 def _clock_doubts(table: Table) -> list[str]:
@@ -222,7 +250,7 @@ def _clock_doubts(table: Table) -> list[str]:
 
 
 def _own_name(name: str) -> str:
-    return f"design_{name}" if name in _RESERVED else name
+    return f"design_{name}" if name in _RESERVED or name.startswith(_RESERVED_STARTS) else name
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:
@@ -268,7 +296,7 @@ def design_from_events(
     design = design_of(Table(path, cells, ","), places, inputs)
     if points := len(events) - len(states):
         design.notes.append(f"{points} point events have no duration and were left out.")
-    return design if files is None else _joined(design, files)
+    return replace(design if files is None else _joined(design, files), from_events=True)
 
 
 def _joined(events: StudyDesign, files: StudyDesign) -> StudyDesign:

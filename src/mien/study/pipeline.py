@@ -1,42 +1,57 @@
 """A whole study: from inputs and a design to tracks, tables, figures and a report."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from mien.batch.cache import LoadOptions
-from mien.batch.inputs import find_inputs, mark_output
-from mien.batch.results_folder import write_results
-from mien.batch.runner import Batch, Outcome
+from mien.batch.inputs import PREVIEWS, TRACKS, Given, find_inputs
+from mien.batch.options import LoadOptions, prepare
+from mien.batch.results_folder import claimed, remove_drawn, write_results
+from mien.batch.runner import Batch
 from mien.core.errors import UsageError
 from mien.io.tables import csv_bytes
 from mien.report.player import BUDGET
 from mien.study.analysis import analyse
 from mien.study.checks import run_checks
-from mien.study.clip_table import assemble_sample, listed_inputs
-from mien.study.clips import PREVIEWS, TRACKS, ClipJob, Row
-from mien.study.description import describe, design_sheet, find_flags
-from mien.study.design import load_design
+from mien.study.clip_table import Sample, assemble_sample, listed_inputs, shareable
+from mien.study.clips import ClipJob
+from mien.study.description import find_flags
+from mien.study.design import StudyDesign, load_design
 from mien.study.page import REPORT, StudyResults, render_report
 from mien.study.plan import AnalysisOptions, make_plan
+from mien.study.summaries import describe, design_sheet
+
+_AUDIT_RECORD = "audit.json"
 
 
 @dataclass(frozen=True)
 class Study:
-    """A finished run. `tables` are those in stats/; `outcomes` tell which inputs failed."""
+    """A finished run.
+
+    Attributes:
+        clips: A row for each clip, as in clips.csv, but with every column of the design.
+        tables: Those in stats/, by name.
+        findings: The report's leading sentences.
+        warnings: What the report says to read first, and what happened to files in the way.
+        errors: Why an input failed, by its name.
+        withheld: The design's columns that the analysis does not use, and no result file holds.
+        report: The path of report.html.
+    """
 
     clips: pd.DataFrame
     tables: dict[str, pd.DataFrame]
     findings: list[str]
     warnings: list[str]
-    outcomes: list[Outcome[list[Row]]]
+    errors: dict[str, str]
+    withheld: list[str]
     report: Path
 
 
 def run_study(
-    inputs: Iterable[str | Path],
+    inputs: Given,
     out: str | Path,
     *,
     design: str | Path | None = None,
@@ -46,36 +61,90 @@ def run_study(
     load: LoadOptions | None = None,
     batch: Batch | None = None,
     previews: bool = True,
+    keep: Sequence[str] = (),
     notice: str = "",
 ) -> Study:
-    """Do what `mien run` does. `notice` is shown at the top of the report."""
+    """Track, measure and test a whole study and write its report, as `mien run` does.
+
+    Args:
+        inputs: A video, picture, track file, folder or wildcard, or a list of them.
+        out: The folder for the results. A rerun reuses the tracks there.
+        design: A table with the columns file and subject, and perhaps group, condition and more.
+        pattern: Instead of a table, how to read file names, such as "{condition}_{subject}_*".
+        events: A BORIS project or export, each of whose states becomes a clip.
+        options: The model and outcomes.
+        load: The species, model, frame rate and so on.
+        batch: Where the work runs, and who is told of its progress.
+        previews: Whether to make small copies of the analysed stretches, for the player.
+        keep: Columns of the design to copy to clips.csv, though the analysis does not use them.
+        notice: A sentence for the top of the report.
+
+    Returns:
+        The tables and findings, and the report's path.
+
+    Raises:
+        UsageError: Before any work, if the design or an option is wrong or `out` is busy.
+
+    Examples:
+        >>> import tempfile
+        >>> import mien
+        >>> from mien.simulate.portraits import example_tracks
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mien.write(example_tracks(), f"{folder}/rex.nc")
+        ...     study = run_study(folder, f"{folder}/results", pattern="{subject}")
+        >>> study.clips[["file", "subject", "excluded"]].values.tolist()
+        [['rex.nc', 'rex', '']]
+    """
     out, load = Path(out).absolute(), load or LoadOptions()
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out}: is a file, and the results need a folder")
-    found = find_inputs(inputs, skip=[out, *(Path(path) for path in (design, events) if path)])
+    if (out / _AUDIT_RECORD).exists():
+        raise UsageError(
+            f"{out}: holds an audit, whose report would be replaced; give another --out"
+        )
+    found = find_inputs(inputs, out=out, skip=[Path(path) for path in (design, events) if path])
     plan = load_design(found, design, pattern, events)
     request = make_plan(options or AnalysisOptions(), plan)
-    listed = listed_inputs(plan, found)
-    load.check(listed)
+    kept = _kept_columns(plan, keep)
+    names = set(plan.rows["file"])
+    unlisted = [entry for entry in found if entry.name not in names]
+    listed = prepare(load, listed_inputs(plan, found), unlisted)
     previews = previews and not all(entry.is_tracks for entry in listed)
-    for folder in (out, out / TRACKS, *[out / PREVIEWS] * previews):
-        mark_output(folder)
     # Clips differ in length, so each may bring more than its share, to be thinned later.
     playback_size = min(BUDGET, 8 * BUDGET / len(plan.rows))
     named = tuple(variable.column for variable in request.outcomes)
-    outcomes = (batch or Batch()).run(ClipJob(load, out, playback_size, named, previews), listed)
+    with ExitStack() as locks:
+        for folder in (out, out / TRACKS, *[out / PREVIEWS] * previews):
+            locks.enter_context(claimed(folder))
+        job = ClipJob(load, out, playback_size, named, previews)
+        outcomes = (batch or Batch()).run(job, listed)
+        sample = assemble_sample(plan, request, outcomes, [entry.name for entry in unlisted])
+        analysis = analyse(sample, request)
+        checks = {"checks": run_checks(sample, analysis)} if analysis.fits else {}
+        tables = analysis.tables | checks | describe(sample, analysis)
+        warnings = [*plan.notes, *sample.notes, *analysis.notes, *find_flags(sample, analysis)]
+        remarks = {
+            o.entry.name: [shareable(n, o.entry) for n in o.notes] for o in outcomes if o.notes
+        }
+        results = StudyResults(sample, analysis, tables, warnings, remarks)
+        files, findings = render_report(results, notice)
+        withheld = [name for name in plan.columns if name not in (*sample.design_columns, *kept)]
+        files |= _csv_files(sample, tables, withheld)
+        shown = {out / footage.preview for footage in sample.footage.values()}
+        warnings = [*warnings, *remove_drawn(out / PREVIEWS, shown), *write_results(out, files)]
+    errors = {outcome.entry.name: outcome.error for outcome in outcomes if outcome.error}
+    return Study(sample.clips, tables, findings, warnings, errors, withheld, out / REPORT)
 
-    unlisted = sorted({entry.name for entry in found} - {entry.name for entry in listed})
-    sample = assemble_sample(plan, request, outcomes, unlisted)
-    analysis = analyse(sample, request)
-    checks = {"checks": run_checks(sample, analysis)} if analysis.fits else {}
-    tables = analysis.tables | checks | describe(sample, analysis)
-    warnings = [*plan.notes, *sample.notes, *analysis.notes, *find_flags(sample, analysis)]
-    remarks = {outcome.entry.name: outcome.notes for outcome in outcomes if outcome.notes}
-    results = StudyResults(sample, analysis, tables, warnings, remarks)
-    page, findings = render_report(results, notice)
-    files = {"clips": sample.clips} | {f"stats/{name}": table for name, table in tables.items()}
-    files |= {} if plan.columns else {"design": design_sheet(sample)}
-    page |= {f"{name}.csv": csv_bytes(table) for name, table in files.items()}
-    warnings = warnings + write_results(out, page)
-    return Study(sample.clips, tables, findings, warnings, outcomes, out / REPORT)
+
+def _kept_columns(design: StudyDesign, typed: Sequence[str]) -> list[str | None]:
+    if unknown := [name for name in typed if not design.column(name)]:
+        has = ", ".join(design.columns) or "none"
+        raise UsageError(f'the design has no column "{unknown[0]}" to keep; it has {has}')
+    return [design.column(name) for name in typed]
+
+
+def _csv_files(
+    sample: Sample, tables: dict[str, pd.DataFrame], withheld: list[str]
+) -> dict[str, bytes]:
+    files = {f"stats/{name}": table for name, table in tables.items()}
+    files["clips"] = sample.clips.drop(columns=withheld)
+    files |= {} if sample.design_columns else {"design": design_sheet(sample)}
+    return {f"{name}.csv": csv_bytes(table) for name, table in files.items()}

@@ -12,7 +12,10 @@
   const MISSING = -128;
   const PLOT = { left: 90, right: 1940, top: 40, bottom: 290, stripTop: 315, stripBottom: 395 };
 
-  let clip, backdrop, now, lastTick;
+  const links = [...document.querySelectorAll('#clip-table a[href^="#clip-"]')];
+  const lines = new Map(links.map((link) => [+link.hash.slice(6), link.closest("tr")]));
+
+  let clip, backdrop, now, lastTick, ticking;
   let playing = false;
 
   const bytes = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer;
@@ -21,15 +24,25 @@
     const numbers = new Float32Array(bytes(packed.rows));
     const offsets = new Int8Array(bytes(packed.offsets));
     const scheme = schemes[packed.scheme];
-    const width = 6 + packed.names.length;
+    const codes = new Int8Array(bytes(packed.codes));
+    const [width, parts] = [5 + packed.names.length, packed.parts.length];
     const frames = [];
     for (let at = 0, used = 0; at < numbers.length; at += width) {
       const [time, x, y, step, ...values] = numbers.subarray(at, at + width);
-      const [confidence, usable] = values.splice(-2);
+      const confidence = values.pop();
       const points = isNaN(x) ? null : offsets.subarray(used, (used += 2 * scheme.regions.length));
-      frames.push({ time, x, y, step, values, confidence, masked: usable < 0.5, points });
+      const reasons = codes.subarray(parts * frames.length, parts * (frames.length + 1));
+      frames.push({ time, x, y, step, values, confidence, reasons, masked: reasons[0] > 0, points });
     }
     return { ...packed, scheme, frames, start: frames[0].time, end: frames.at(-1).time };
+  }
+
+  // Why the frame is not measured, then any other reason that holds for a part of the face.
+  function explain({ reasons }) {
+    const own = reasons[0] ? `Not measured: ${clip.phrases[reasons[0]]}` : "Measured";
+    const others = [...new Set(reasons)].filter((code) => code && code !== reasons[0]);
+    const parts = (code) => clip.parts.filter((_, i) => reasons[i] === code).join(", ");
+    return [own, ...others.map((code) => `${parts(code)}: ${clip.phrases[code]}`)].join(" \u00b7 ");
   }
 
   function frameAt(time) {
@@ -55,9 +68,12 @@
   function drawFace(frame) {
     const { width, height } = face.canvas;
     face.clearRect(0, 0, width, height);
-    const notice = !clip.scheme.regions.length ? "no landmarks" : !frame.points ? "no face" : frame.masked ? "masked" : "";
+    const notice = frame.masked ? clip.phrases[frame.reasons[0]] : clip.scheme.regions.length ? "" : "no landmarks";
     face.font = "28px sans-serif";
     face.fillStyle = "#dddddd";
+    face.lineWidth = 5;
+    face.strokeStyle = "#1d2430";
+    face.strokeText(notice, 16, 38);
     face.fillText(notice, 16, 38);
     if (!frame.points) return;
     const view = viewOf(frame);
@@ -125,7 +141,7 @@
     stroke("#999999", level(stripY(threshold)), [10, 10]);
     stroke("#009e73", frames.map((frame) => [xOf(frame.time), stripY(frame.confidence || 0)]));
     let x = PLOT.left;
-    const key = [...names.map((name, i) => [name, TRACE_COLOURS[i]]), ["confidence", "#009e73"], ["shaded: masked"]];
+    const key = [...names.map((name, i) => [name, TRACE_COLOURS[i]]), ["confidence", "#009e73"], ["shaded: not measured"]];
     for (const [name, colour] of key) {
       label(name, x, 24, "left", colour);
       x += trace.measureText(name).width + 40;
@@ -143,33 +159,50 @@
     seek.value = now;
     part("time").value = `${now.toFixed(2)} s`;
     drawFace(frameAt(now));
+    part("reason").textContent = explain(frameAt(now));
     trace.putImageData(backdrop, 0, 0);
     stroke("#1d2430", [[xOf(now), PLOT.top], [xOf(now), PLOT.stripBottom]]);
   }
 
+  // The video goes to the very frame whose points are drawn.
   function jump(time) {
     show(time);
     // A little past the frame's own time, so that rounding never shows the one before.
-    if (!video.hidden) video.currentTime = now + 1e-3;
+    if (!video.hidden) video.currentTime = frameAt(now).time - clip.ahead + 1e-3;
+  }
+
+  function advance(time) {
+    show(time);
+    if (now >= clip.end - 1e-3) setPlaying(false);
+  }
+
+  // With a video, each frame that it shows draws its own points; without one, the clock does.
+  function follow(_, { mediaTime }) {
+    if (playing) advance(mediaTime + clip.ahead);
+    video.requestVideoFrameCallback(follow);
   }
 
   function tick(stamp) {
     if (!playing) return;
-    show(video.hidden ? now + Math.max(0, stamp - lastTick) / 1000 : video.currentTime);
+    if (video.hidden) advance(now + Math.max(0, stamp - lastTick) / 1000);
+    else if (!video.requestVideoFrameCallback) advance(video.currentTime + clip.ahead);
     lastTick = stamp;
-    if (now >= clip.end || (!video.hidden && video.ended)) setPlaying(false);
-    else requestAnimationFrame(tick);
+    ticking = requestAnimationFrame(tick);
   }
 
   function setPlaying(wanted) {
+    const stops = playing && !wanted;
     playing = wanted;
     button.textContent = playing ? "Pause" : "Play";
-    if (!playing) return video.pause();
-    if (now >= clip.end) jump(clip.start);
+    cancelAnimationFrame(ticking);
+    if (stops) video.pause();
+    if (stops) jump(now);
+    if (!playing) return;
+    if (now >= clip.end - 1e-3) jump(clip.start);
     // A pause or another clip interrupts the request to play, which is no fault.
     if (!video.hidden) video.play().catch(() => {});
     lastTick = performance.now();
-    requestAnimationFrame(tick);
+    ticking = requestAnimationFrame(tick);
   }
 
   function choose(number) {
@@ -181,7 +214,11 @@
     for (const element of [video, photo]) element.hidden = element !== shown;
     if (shown) shown.src = clip.preview.split("/").map(encodeURIComponent).join("/");
     const thinned = clip.stride > 1 ? ` · 1 frame in ${clip.stride} is shown, to keep this file small` : "";
+    part("title").textContent = clip.title;
     part("facts").textContent = clip.facts + thinned;
+    part("missing").textContent = shown ? "" : "This clip has no preview, so it plays without a picture.";
+    list.value = number;
+    for (const [row, line] of lines) line.classList.toggle("chosen", row === clip.row);
     Object.assign(seek, { min: clip.start, max: clip.end });
     button.disabled = clip.frames.length < 2;
     drawBackdrop();
@@ -190,21 +227,49 @@
 
   function fillList() {
     const words = part("filter").value.toLowerCase().split(/\s+/);
-    const options = clips.flatMap(({ title, facts, used }, number) => {
-      const text = `${title} ${facts}`.toLowerCase();
-      const wanted = words.every((word) => text.includes(word));
-      return wanted ? [new Option(used ? title : `${title} (left out)`, number)] : [];
+    const wanted = [...clips.keys()].filter((number) => {
+      const { title, facts, row } = clips[number];
+      const fits = words.every((word) => `${title} ${facts}`.toLowerCase().includes(word));
+      if (lines.has(row)) lines.get(row).hidden = !fits;
+      return fits;
     });
-    list.replaceChildren(...options);
+    const name = ({ title, used }) => (used ? title : `${title} (left out)`);
+    list.replaceChildren(...wanted.map((number) => new Option(name(clips[number]), number)));
+    document.getElementById("player").classList.toggle("empty", !wanted.length);
+    if (wanted.length) {
+      const first = (test) => wanted.find((number) => test(clips[number]));
+      return choose(first(({ row }) => row === clip?.row) ?? first(({ used }) => used) ?? wanted[0]);
+    }
+    setPlaying(false);
+    part("title").textContent = "No clip fits the filter.";
+    part("facts").textContent = "";
+  }
+
+  // Dots and rows link to #clip-<row of clips.csv>.
+  function open(address) {
+    const number = clips.findIndex(({ row }) => address === `#clip-${row}`);
+    if (number < 0) return;
+    if (![...list.options].some(({ value }) => +value === number)) {
+      part("filter").value = "";
+      fillList();
+    }
+    choose(number);
+    document.getElementById("player").scrollIntoView();
   }
 
   // The report may travel without its previews; the landmarks then play alone.
   for (const element of [video, photo]) {
     element.addEventListener("error", () => {
+      if (element.hidden) return;
       element.hidden = true;
+      part("missing").textContent =
+        `The ${element === video ? "video" : "picture"} is missing: ${clip.preview} is not beside ` +
+        "this page. Ask for the whole results folder to see it.";
       show(now);
     });
   }
+  video.requestVideoFrameCallback?.(follow);
+  video.addEventListener("ended", () => playing && advance(clip.end));
   list.addEventListener("change", () => choose(+list.value));
   part("filter").addEventListener("input", fillList);
   button.addEventListener("click", () => setPlaying(!playing));
@@ -213,7 +278,7 @@
     const x = (event.offsetX * trace.canvas.width) / trace.canvas.clientWidth;
     jump(clip.start + ((clip.end - clip.start) * (x - PLOT.left)) / (PLOT.right - PLOT.left));
   });
+  document.addEventListener("click", ({ target }) => open(target.closest("a")?.hash));
   fillList();
-  list.value = Math.max(0, clips.findIndex(({ used }) => used));
-  choose(+list.value);
+  open(location.hash);
 })();

@@ -5,6 +5,7 @@ from mien.study.page.figures import draw_figures
 from mien.study.page.findings import findings
 from mien.study.page.results import StudyResults
 from mien.study.page.sections import sections
+from mien.study.page.terms import Glossary
 
 REPORT, TITLE = "report.html", "Facial behaviour: study report"
 
@@ -19,8 +20,11 @@ def render_report(results: StudyResults, notice: str = "") -> tuple[dict[str, by
     if results.warnings:
         lead = report.paragraph(report.strong("Read this first"))
         top.append(report.callout(lead, report.bullets(results.warnings), kind="warning"))
-    assets = {"style": report.asset("player.css"), "script": report.asset("player.js")}
-    html = report.page(TITLE, *sections(results, found, drawings), top=top, **assets)
-    files = {f"figures/{name}.svg": svg for name, (svg, _) in drawings.items()}
+    terms = (":".join(map(str, term)) for term in results.analysis.formula.terms if len(term) > 1)
+    top = list((glossary := Glossary(terms)).explained(top))
+    body = sections(results, found, drawings, glossary)
+    script = report.asset("player.js") + report.asset("tables.js")
+    html = report.page(TITLE, *body, top=top, style=report.asset("player.css"), script=script)
+    files = {f"figures/{name}.svg": drawing.svg for name, drawing in drawings.items()}
     sentences = [" ".join([one.claim, *one.evidence[:1]]) for one in found if one.leads]
     return files | {REPORT: html.encode(errors="replace")}, sentences

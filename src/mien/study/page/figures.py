@@ -1,19 +1,36 @@
 """Choose what the study's figures show, and draw them as SVG."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from mien.measure.series import MIN_CONFIDENCE
 from mien.plot.faces import face_map
-from mien.plot.study import Panel, residuals_figure, short, subjects_figure, trace_figure
-from mien.report import svg_of
+from mien.plot.study import (
+    Panel,
+    dot_places,
+    residuals_figure,
+    short,
+    subjects_figure,
+    trace_figure,
+)
+from mien.report import Spot, svg_of
 from mien.stats.layout import numbers
+from mien.study.page.clip_list import anchor, title
 from mien.study.page.results import StudyResults
-from mien.study.plan import MOVEMENT_UNITS, Response
+from mien.study.plan import MOVEMENT_UNITS, Response, is_movement
 
 _MAX_FACES, _MAX_TRACE_BYTES = 18, 300_000
 
-Drawing = tuple[bytes, str]  # SVG, and its caption
+
+class Drawing(NamedTuple):
+    """A figure for the page and for figures/."""
+
+    svg: bytes
+    caption: str
+    spots: Sequence[Spot] = ()
 
 
 def draw_figures(results: StudyResults) -> dict[str, Drawing]:
@@ -37,7 +54,10 @@ def _subjects(results: StudyResults) -> Drawing:
         caption += (
             " The dashed line is the median noise floor: what tracking jitter alone would score."
         )
-    return svg_of(subjects_figure(panels, x, hue)), caption
+    svg = svg_of(figure := subjects_figure(panels, x, hue))
+    rows = results.sample.clips.to_dict("records")
+    spots = [(*at, title(rows[row]), anchor(results, row)) for *at, row in dot_places(figure)]
+    return Drawing(svg, f"{caption} Click a dot to see its clip.", spots)
 
 
 def _panel(results: StudyResults, measure: Response, x: str, hue: str) -> Panel:
@@ -64,15 +84,17 @@ def _regions(results: StudyResults) -> Drawing | None:
     columns = {f"{letter}_{region}": region for region in list(scheme.regions)[1:] or ["face"]}
     values = rows[list(columns)].rename(columns=columns)
     subjects = rows.get("subject", rows["file"])
-    faces = {
-        f"{factor} {short(level)}": part.groupby(subjects).mean().mean().to_dict()
-        for factor in results.analysis.factors[:2]
-        for level, part in values.groupby(rows[factor], observed=True)
-    } or {"all clips": values.groupby(subjects).mean().mean().to_dict()}
+    faces = {}
+    for factor in results.analysis.factors[:2]:
+        means = values.groupby([rows[factor], subjects], observed=True).mean()
+        means = means.groupby(level=0, observed=True).mean()
+        labels = [f"{factor} {label}" for label in short(means.index)]
+        faces |= dict(zip(labels, means.to_dict("records"), strict=True))
+    faces = faces or {"all clips": values.groupby(subjects).mean().mean().to_dict()}
     shown = dict(list(faces.items())[:_MAX_FACES])
     figure = face_map(scheme, footage.shape, shown, f"{letter}, {MOVEMENT_UNITS}")
     caption = f"{letter} by region, as the mean over subjects. The subject's left is on the right."
-    return svg_of(figure), caption
+    return Drawing(svg_of(figure), caption)
 
 
 def _residuals(results: StudyResults) -> Drawing | None:
@@ -83,7 +105,7 @@ def _residuals(results: StudyResults) -> Drawing | None:
         f"Residuals of {lead.name}. The model expects an even band on the left and a straight line "
         "on the right; otherwise, give more weight to the log-scale and permutation checks."
     )
-    return svg_of(residuals_figure(fit.fitted, fit.residuals, lead.name)), caption
+    return Drawing(svg_of(residuals_figure(fit.fitted, fit.residuals, lead.name)), caption)
 
 
 def _trace(results: StudyResults) -> Drawing | None:
@@ -93,15 +115,17 @@ def _trace(results: StudyResults) -> Drawing | None:
     if not footage or len(footage.playback.time) < 2:
         return None
     playback = footage.playback.within(_MAX_TRACE_BYTES)
-    *traces, confidence, usable = playback.traces.T
+    *traces, confidence = playback.traces.T
     units = {measure.name: measure.units for measure in results.sample.measures}
     figure = trace_figure(
         playback.time,
         dict(zip(playback.names, traces, strict=True)),
         confidence,
-        usable < 0.5,
+        playback.mask.codes[:, 0] > 0,
         threshold=MIN_CONFIDENCE,
-        units=MOVEMENT_UNITS if "E_face" in playback.names else units.get(playback.names[0], ""),
+        units=MOVEMENT_UNITS
+        if is_movement(playback.names[0])
+        else units.get(playback.names[0], ""),
     )
-    caption = f"The clip of median length, {used['file'][row]}. Shaded frames are masked."
-    return svg_of(figure), caption
+    caption = f"The clip of median length, {used['file'][row]}. Shaded frames were not measured."
+    return Drawing(svg_of(figure), caption)

@@ -1,22 +1,22 @@
 """The sections of a study's report."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import pandas as pd
 
 from mien import report
 from mien.report import Markup, Section, details, heading, paragraph, table
-from mien.report.player import player
 from mien.study.analysis import ALPHA
+from mien.study.page import clip_list
 from mien.study.page.figures import Drawing
 from mien.study.page.findings import Finding
 from mien.study.page.methods import methods
 from mien.study.page.results import StudyResults
+from mien.study.page.terms import Glossary
 
 Drawings = Mapping[str, Drawing]
 
-_MAX_ROWS, _MAX_CHOICES = 1500, 200
+_MAX_ROWS = 1500
 _FORMATS = {
     **dict.fromkeys(("df", "df2", "start", "end", "rate"), "{:.1f}".format),
     **dict.fromkeys(("n", "subjects"), "{:.0f}".format),
@@ -26,18 +26,20 @@ _FORMATS = {
 }
 
 
-def sections(results: StudyResults, found: list[Finding], drawings: Drawings) -> list[Section]:
+def sections(
+    results: StudyResults, found: list[Finding], drawings: Drawings, glossary: Glossary
+) -> list[Section]:
     """All sections that have something to show."""
     parts = {
         "Findings": _findings(results, found, drawings),
         "Does it hold?": _checks(results, drawings),
         "Sample": _sample(results),
         "Models": _models(results),
-        "Left out": _left_out(results),
+        "Left out": clip_list.left_out(results),
         "Clips": _clips(results, drawings),
         "Methods": _methods(results, drawings),
     }
-    built = [report.section(title, *body) for title, body in parts.items()]
+    built = [report.section(title, *glossary.explained(body)) for title, body in parts.items()]
     return [section for section in built if section.body]
 
 
@@ -90,7 +92,7 @@ def _sample(results: StudyResults) -> Iterator[str]:
     if "subject" in used:
         figures["subjects"] = f"{used['subject'].nunique()} of {clips['subject'].nunique()}"
     if (used["end"] > used["start"]).any():
-        minutes = ((used["end"] - used["start"]) * used["coverage"]).sum() / 60
+        minutes = (used["duration"] * used["coverage"]).sum() / 60
         figures["usable minutes"] = report.format_number(minutes)
         figures["median coverage"] = f"{used['coverage'].median():.0%}"
     if used["noise_floor"].notna().any():
@@ -100,9 +102,6 @@ def _sample(results: StudyResults) -> Iterator[str]:
         where = "within" if analysis.varies_within_subjects(variable.column) else "between"
         kind = "a factor" if variable.column in analysis.factors else "a numeric covariate"
         yield paragraph(report.strong(str(variable)), f" is {kind} that varies {where} subjects.")
-    modelled = {"subject", "trial", *(variable.column for variable in analysis.formula.variables)}
-    if unused := [name for name in results.sample.design_columns if name not in modelled]:
-        yield paragraph(f"Not among the model's fixed terms: {', '.join(unused)}.", muted=True)
     summary = results.rows("descriptives")
     if len(summary):
         leading = summary["outcome"].isin([measure.variable.column for measure in results.shown])
@@ -112,7 +111,11 @@ def _sample(results: StudyResults) -> Iterator[str]:
     informative = quality.loc[:, quality.ne(1).any()]
     yield _table(informative, "Filming and tracking, as means over subjects.")
     if "subjects" in results.tables:
-        yield details("Each subject", _table(results.tables["subjects"]))
+        subjects = results.tables["subjects"]
+        first = pd.concat([used, clips])["subject"].drop_duplicates()
+        links = dict(zip(first, clip_list.linked(results, first), strict=True))
+        names = pd.Series([links[name] for name in subjects["subject"]], dtype=object)
+        yield details("Each subject", _table(subjects.assign(subject=names)))
 
 
 def _models(results: StudyResults) -> Iterator[str]:
@@ -146,54 +149,10 @@ def _models(results: StudyResults) -> Iterator[str]:
         yield details("Left against right", _table(results.tables["asymmetry"], caption))
 
 
-def _left_out(results: StudyResults) -> Iterator[str]:
-    excluded, sample = results.rows("excluded"), results.sample
-    choices: dict[str, list[Markup]] = {}
-    for row in sample.clips.itertuples():
-        if (footage := sample.footage.get(row.Index)) and footage.thumbnail:
-            picture = report.image(footage.thumbnail, f"individual {row.individual}")
-            stretch = f", {row.start:.1f}\u2013{row.end:.1f} s" * (row.end > row.start)
-            choices.setdefault(f"{row.file}{stretch}", []).append(picture)
-    if choices:
-        yield heading("Pick a face")
-        yield paragraph(
-            "Put the subject's number in the design's individual column, and run again."
-        )
-    for title, pictures in list(choices.items())[:_MAX_CHOICES]:
-        yield paragraph(report.strong(title)) + report.gallery(pictures)
-    if len(excluded):
-        counts = excluded["excluded"].value_counts()
-        yield report.bullets(f"{count} \u00d7 {why}" for why, count in counts[:10].items())
-        yield table(excluded.rename(columns={"excluded": "why"}), formats=_FORMATS)
-    if results.remarks:
-        yield heading("Warnings about files")
-        yield report.bullets(
-            f"{name}: {'; '.join(notes)}" for name, notes in results.remarks.items()
-        )
-
-
 def _clips(results: StudyResults, drawings: Drawings) -> Iterator[str]:
-    rows = results.sample.clips.assign(Several=lambda t: t["file"].duplicated(keep=False))
-    rows, footage = rows.to_dict("records"), results.sample.footage
-    yield player([(own, _facts(rows[n], results)) for n, own in footage.items()]) if footage else ""
+    yield from clip_list.clips(results)
     if "trace" in drawings:
         yield details("One trace as a figure", _figure(drawings, "trace"))
-
-
-def _facts(row: dict[str, Any], results: StudyResults) -> dict[str, Any]:
-    facts = [f"{name} {row[name]}" for name in ("subject", *results.sample.levels) if name in row]
-    columns = [measure.variable.column for measure in results.shown]
-    columns += ["noise_floor"] if "E_face" in columns else []
-    facts += [f"{name} {report.format_number(row[name])}" for name in columns]
-    facts += [f"coverage {row['coverage']:.0%}"] if row["end"] > row["start"] else []
-    facts += [f"left out: {row['excluded']}"] if row["excluded"] else []
-    facts += results.remarks.get(row["file"], [])
-    which = f" #{row['individual']}, {row['start']:.1f}\u2013{row['end']:.1f} s" * row["Several"]
-    return {
-        "title": row["file"] + which,
-        "facts": " \u00b7 ".join(facts),
-        "used": not row["excluded"],
-    }
 
 
 def _methods(results: StudyResults, drawings: Drawings) -> Iterator[str]:
@@ -205,5 +164,6 @@ def _methods(results: StudyResults, drawings: Drawings) -> Iterator[str]:
         *(f"stats/{name}.csv" for name in results.tables),
         *(f"figures/{name}.svg" for name in drawings),
     ]
-    yield heading("Files beside this report")
-    yield paragraph(Markup(", ").join(report.link(name, name) for name in files))
+    # Not links: the page is often sent without them.
+    yield heading("Files in the results folder")
+    yield paragraph(", ".join(files))
