@@ -1,8 +1,11 @@
 """Where the benchmarks' data lies, and how they time things."""
 
 import os
+import sys
 import time
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1]))  # for `recipes`, which poses the Labrador
 
 SHARED = Path(os.environ.get("MIEN_TEST_DATA", Path(__file__).parents[2] / "shared"))
 DATA = SHARED / "data"

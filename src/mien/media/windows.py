@@ -1,6 +1,8 @@
 """Square, rotated windows on a picture: what a landmark network looks through."""
 
+import cmath
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ from mien.core.scheme import Scheme
 Points = NDArray[np.floating]
 
 MARGIN = 1.2
+PROFILE_FROM, PROFILE_TO = 0.65, 0.3  # cosines of yaw between which the eyes stop setting the roll
+INNER_FACE = 1.1  # IODs from the middle of the rigid points
 
 
 class Window(NamedTuple):
@@ -46,15 +50,38 @@ def _rotation(angle: float) -> NDArray[np.float64]:
 def window_around(
     points: Points, scheme: Scheme, *, margin: float = MARGIN, roll: float | None = None
 ) -> Window:
-    """The window that holds the points, by default with the eyes level. NaN points are ignored."""
+    """The window that holds the points, by default with the head upright. NaNs are ignored."""
     if roll is None:
-        dx, dy = points[scheme.eye_corners[1]] - points[scheme.eye_corners[0]]
-        roll = math.atan2(dy, dx)
+        roll = upright_roll(points, scheme)
     rotation = _rotation(roll)
     level = points @ rotation
     low, high = np.fmin.reduce(level), np.fmax.reduce(level)
     x, y = rotation @ (low + high) / 2
     return Window(float(x), float(y), margin * float((high - low).max()), roll)
+
+
+def upright_roll(points: Points, scheme: Scheme) -> float:
+    """The roll of the line between the eyes; in profile, where they coincide, that of the head."""
+    right, left = scheme.eye_corners
+    eyes = complex(*(points[left] - points[right]))
+    if scheme.shape is not None:
+        inner, weights = _downward_weights(scheme)
+        level = -1j * complex(*(weights @ points[inner]))
+        if abs(eyes) < 0.9 * abs(level):
+            facing = (eyes / level).real  # about the cosine of the yaw
+            share = min(max((PROFILE_FROM - facing) / (PROFILE_FROM - PROFILE_TO), 0), 1)
+            eyes = (1 - share) * eyes + share * level
+    return cmath.phase(eyes)
+
+
+@lru_cache(maxsize=8)
+def _downward_weights(scheme: Scheme) -> tuple[NDArray[np.intp], Points]:
+    """The inner points, and weights that sum them to the picture of the shape's y axis."""
+    assert scheme.shape is not None
+    # Ears hang or stand, so they say nothing of which way is up.
+    centred = scheme.shape - scheme.shape[scheme.rigid].mean(0)
+    inner = np.flatnonzero(np.linalg.norm(centred, axis=1) < INNER_FACE)
+    return inner, np.linalg.pinv(centred[inner] - centred[inner].mean(0))[1]
 
 
 def overlap(first: Window, second: Window) -> float:
