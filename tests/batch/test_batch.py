@@ -5,6 +5,7 @@ from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
@@ -14,6 +15,8 @@ from mien.batch.cache import load_tracks
 from mien.batch.inputs import Input
 from mien.batch.options import LoadOptions
 from mien.batch.runner import Batch
+from mien.core.tracks import build_tracks, signal
+from mien.simulate.portraits import example_tracks
 
 
 def inputs(*names):
@@ -80,3 +83,35 @@ def test_a_file_of_the_users_is_not_overwritten(dog_clip, tmp_path, edited):
     with pytest.raises(mien.MienError, match="in the way"):
         load_tracks(entry, LoadOptions(rate=10), tmp_path)
     assert target.read_bytes() == before
+
+
+def faces(*places, seconds=2.0, width=400):
+    """Boxes that each move from one share of the width to another."""
+    time = np.arange(0, seconds, 0.04)
+    left = np.array([np.interp(time, [0, 2], path) for path in places]).T
+    box = width * np.stack([left, 0 * left, left + 0.1, 0 * left + 0.1], axis=1)
+    signals = {"box": signal(box, "edge", ["left", "top", "right", "bottom"], units="pixels")}
+    return build_tracks(time=time, signals=signals, software="", source="", attrs={"width": width})
+
+
+def test_faces_keep_their_numbers_when_a_video_is_tracked_again():
+    def numbers(old, new):
+        return loading.numbered_like(old, new)["individual"].values.tolist()
+
+    rex, bo, new = (0.1, 0.1), (0.5, 0.5), (0.8, 0.8)
+    assert numbers(faces(rex, bo), faces(bo, rex, width=200)) == ["2", "1"]
+    assert numbers(faces(rex, bo), faces(bo, rex, seconds=1)) == ["2", "1"]
+    without_rex = loading.numbered_like(faces(rex, bo), faces(new, bo))
+    assert without_rex["individual"].values.tolist() == ["3", "2"]
+    assert numbers(without_rex, faces(bo, (0.3, 0.3))) == ["2", "4"]
+    # Two that change places cannot be told apart once it is unknown which end was cut.
+    crossing = faces((0.1, 0.9), (0.9, 0.1))
+    assert numbers(crossing, faces((0.9, 0.9), (0.1, 0.1), seconds=0.2)) == ["3", "4"]
+
+
+def test_stored_tracks_name_no_folder_of_the_tool_that_made_them(tmp_path):
+    made = example_tracks().assign_attrs(log='[{"video": "/home/ann/rex.mp4"}]')
+    mien.write(made, tmp_path / "rex.nc")
+    stored = mien.detect_all(tmp_path / "rex.nc", tmp_path / "out")["tracks"][0]
+    assert b"/home/ann" not in stored.read_bytes()
+    assert "rex.mp4" in mien.read(stored).attrs["log"]

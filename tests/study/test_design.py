@@ -10,6 +10,7 @@ from mien.core.errors import InputError, UsageError
 from mien.io.names import InputIndex
 from mien.study.design import design_from_events, design_from_pattern, read_design
 from mien.study.plan import AnalysisOptions, make_plan
+from mien.study.times import parse_stretches
 
 CLEAN = """file,subject,condition,start,end,age
 Rex_play.MP4,007,play,0,90.5,1.5
@@ -129,3 +130,33 @@ def test_state_events_become_conditions(tmp_path):
     assert found.problems == []
     assert "1 point events" in found.notes[0]
     assert "subject is empty" in design_from_events(events, FILES, None).problems[0]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["2.5-5; 62-70", "2,5 \u2013 5 s, 1:02-1:10", "0:02.5 to 0:05\n62\u301c70;", "2.5-5,62-70"],
+)
+def test_stretches_to_exclude_as_people_type_them(cell):
+    assert parse_stretches(cell) == [(2.5, 5), (62, 70)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [
+        ("bo,x,,,yes,", 'exclude is "yes"'),
+        ("bo,x,,,2027-02-05,", "makes a date"),
+        ("bo,x,30,40,2-5,", "outside the row's start and end"),
+        ("bo,x,,,,fast", 'fps is "fast"'),
+        ("bo,x,0,1,,240\nbo,x,1,2,,120", "240 in another row"),
+        ("photo,x,,,,30", "is a picture"),
+    ],
+)
+def test_a_wrong_exclude_or_fps_is_named(tmp_path, cells, problem):
+    text = f"file,subject,start,end,Exclude,FPS\n{cells}\n"
+    (found,) = design(tmp_path, text, inputs("bo.mov", "photo.jpg")).problems
+    assert problem in found
+
+
+def test_one_row_gives_its_files_rate(tmp_path):
+    rows = design(tmp_path, "file,subject,end,fps\nbo,x,1,\nbo,x,2,240\nrex_play,y,,\n").rows
+    assert rows["fps"].fillna(0).tolist() == [240, 240, 0]

@@ -13,7 +13,7 @@ from mien.batch.runner import Batch
 from mien.cli import main
 from mien.core.errors import UsageError
 from mien.core.tracks import build_tracks, signal
-from mien.media.video import write_video
+from mien.media.video import read_frames, write_video
 from mien.study.pipeline import run_study
 from mien.study.plan import AnalysisOptions
 
@@ -42,14 +42,28 @@ def scored(value, *, software="A", frames=1, name="action_units"):
     )
 
 
+def film(path, frames):
+    """A video in which frame n has the grey 20 + 2n."""
+    pictures = [(n / 25, np.full((60, 64, 3), 20 + 2 * n, np.uint8)) for n in range(frames)]
+    write_video(path, pictures, fps=25, quality=0)
+
+
+def frames_in(path):
+    """Which frames of a `film` a copy of it shows; -10 for a black one."""
+    return [(frame.whole()[0].mean() - 20) / 2 for frame in read_frames(path)]
+
+
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Run a study on tracks in memory, without figures unless asked: files are the slow part."""
 
-    def run(tracks, design=None, *, figures=False, **options):
+    def run(tracks, design=None, *, figures=False, keep=(), previews=True, **options):
         (tmp_path / "in").mkdir(exist_ok=True)
         for name in tracks:
-            (tmp_path / "in" / name).write_text("stands for tracks")
+            if name.endswith(".mp4"):
+                film(tmp_path / "in" / name, tracks[name].sizes["time"])
+            else:
+                (tmp_path / "in" / name).write_text("stands for tracks")
         if design is not None:
             pd.DataFrame(design).to_csv(tmp_path / "design.csv", index=False)
         with monkeypatch.context() as patch:
@@ -62,6 +76,8 @@ def run(tmp_path, monkeypatch):
                 design=None if design is None else tmp_path / "design.csv",
                 options=AnalysisOptions(**options),
                 batch=Batch(jobs=1),
+                keep=keep,
+                previews=previews,
             )
 
     return run
@@ -129,6 +145,10 @@ def test_windows_and_trials(run):
     pooled = study.tables["descriptives"].query("outcome == 'E_left_ear'").set_index("condition")
     assert pooled["n"].tolist() == [1, 1]
     assert pooled["mean"]["play"] == pytest.approx((40 * 3 + 20 * 2) / 60, rel=0.01)
+    rest, front, side = study.clips["E_face"]
+    assert study.tables["subjects"]["E_face"][0] == pytest.approx(
+        (rest + (2 * front + side) / 3) / 2
+    )
 
 
 def test_several_faces_wait_for_individual(run):
@@ -305,6 +325,102 @@ def test_a_run_in_which_every_input_fails_still_reports(tmp_path):
         assert "failed: " in study.report.read_text("utf-8")
 
 
+def test_no_result_holds_a_design_column_that_the_analysis_does_not_use(run, tmp_path):
+    tracks, design = planted(subjects=3)
+    design = design.assign(
+        phone="tel 0" + design["subject"], coat="brindle", age=[1, 1, 2, 2, 4, 4]
+    )
+    study = run(tracks, design, factors=["age"], keep=["Coat"])
+    assert (study.withheld, study.clips["phone"][0]) == (["phone"], "tel 0s0")
+    written = {p.name: p.read_bytes() for p in (tmp_path / "out").rglob("*.*")}
+    assert not [name for name, content in written.items() if b"tel 0" in content]
+    assert [name for name, content in written.items() if b"brindle" in content] == ["clips.csv"]
+    assert study.tables["subjects"]["age"].tolist() == [1, 2, 4]
+
+
+def test_previews_hold_the_analysed_stretches_and_go_with_their_clip(run, tmp_path):
+    tracks = {"a.mp4": moving(1, frames=100), "b.mp4": moving(1, frames=20)}
+    previews = tmp_path / "out/previews"
+    run(tracks)
+    assert frames_in(previews / "a.mp4.mp4") == pytest.approx(range(100), abs=2)
+    times = {"start": [1, 3], "end": [1.6, 3.2], "exclude": ["1.2-1.4", ""]}
+    run(tracks, {"file": "a", "subject": "rex", **times})
+    expected = [*range(25, 30), *[-10] * 6, *range(36, 41), *range(75, 81)]
+    assert frames_in(previews / "a.mp4.mp4") == pytest.approx(expected, abs=2)
+    assert [path.name for path in previews.glob("*.mp4")] == ["a.mp4.mp4"]
+    run(tracks, previews=False)
+    assert not list(previews.glob("*.mp4"))
+
+
+def test_errors_are_read_first_and_name_no_folder(tmp_path):
+    mien.write(moving(1), tmp_path / "rex.nc")
+    (tmp_path / "out/tracks").mkdir(parents=True)
+    (tmp_path / "out/tracks/rex.nc.nc").write_text("my notes")
+    study = run_study([tmp_path / "rex.nc", tmp_path / "gone.nc"], tmp_path / "out")
+    assert study.warnings == ["Could not be read, and left out: gone.nc, rex.nc."]
+    assert "in the way" in study.report.read_text("utf-8")
+    files = (tmp_path / "out").rglob("*.*")
+    assert not [path for path in files if tmp_path.name.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("fps", [25, 30, 60])
+def test_exclude_takes_out_exactly_its_stretches(run, fps):
+    time = np.arange(4 * fps + 1) / fps
+    wild = (time > 1) & (time <= 2)
+    tracks = {"a.nc": moving(np.where(wild, 9, 25 / fps), frames=len(time), fps=fps)}
+    clip = run(tracks, {"file": ["a"], "subject": "rex", "exclude": "1,01-1,99"}).clips.iloc[0]
+    calm = run({"a.nc": moving(25 / fps, frames=len(time), fps=fps)}).clips.iloc[0]
+    assert clip[["steps", "coverage"]].tolist() == pytest.approx([75, 1])
+    assert clip["duration"] == pytest.approx(3)
+    both = ["E_left_ear", "D_face"]
+    assert clip[both].tolist() == pytest.approx(calm[both].tolist(), rel=0.03)
+
+
+def test_exclude_holds_for_signals_too(run):
+    tracks = scored(0.2, frames=50)
+    tracks["action_units"][10:21] = 1
+    design = {"file": ["a", "b"], "subject": ["x", "y"], "exclude": ["0.4-0.8", "0-end"]}
+    clips = run({"a.nc": tracks, "b.nc": tracks}, design).clips
+    assert clips[["AU06", "frames"]].values[0].tolist() == pytest.approx([0.2, 39])
+    assert clips["excluded"].tolist() == ["", "the design excludes every frame"]
+
+
+def test_rows_of_one_clip_are_never_counted_twice_in_silence(run):
+    def study_of(**columns):
+        return run({"a.nc": moving(1, frames=100)}, {"file": "a", "subject": "rex", **columns})
+
+    overlapping = study_of(start=[0, 1], end=[2, 3])
+    assert overlapping.clips["observation"].tolist() == [1, 1]
+    assert "count as one observation: a.nc" in overlapping.warnings[0]
+    apart = study_of(start=[0, 2], end=[1, 3])
+    assert apart.clips["observation"].tolist() == [1, 2]
+    assert "count as separate observations: a.nc" in apart.warnings[0]
+    assert not study_of(start=[0, 2], end=[1, 3], trial=[1, 2]).warnings
+    both = study_of(start=[0, 0.1], end=[3, 3], condition=["rest", "play"])
+    assert both.clips["excluded"].str.contains("another subject or condition").all()
+
+
+def test_stored_measures_never_outlive_an_edit_of_the_points(run):
+    tracks = moving(1)
+    tracks = tracks.assign(measures=mien.face_measures(tracks), head_pose=mien.head_pose(tracks))
+    before = run({"a.nc": tracks}).clips["eye_opening"][0]
+    tracks["position"].values[:, 1, [lower for _, lower in DOG.lids]] += 5
+    assert run({"a.nc": tracks}).clips["eye_opening"][0] == pytest.approx(before + 5, abs=0.5)
+
+
+def test_terms_are_explained_once_and_long_levels_stay_apart(run, tmp_path):
+    tracks, design = planted(subjects=4)
+    design["group"] = np.repeat(["a", "b"], 4)
+    design["condition"] = (
+        "thirty minutes after the owner has left the room, then " + design["condition"]
+    )
+    html = run(tracks, design, figures=True).report.read_text("utf-8")
+    for term in ("coverage", "steps", "abs_yaw", "group:condition"):
+        assert html.count(f"<strong>{term}</strong>: ") == 1
+    regions = (tmp_path / "out/figures/regions.svg").read_text("utf-8")
+    assert re.findall(r"condition \u2026(\w+)", regions) == ["play", "rest"]
+
+
 @pytest.fixture
 def page():
     browser_path = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -321,20 +437,15 @@ def page():
         browser.close()
 
 
-def test_the_report_in_a_browser(run, tmp_path, page, monkeypatch):
+def test_the_report_in_a_browser(run, tmp_path, page):
     tracks, design = planted(subjects=3)
-    tracks["s0_play #1.mp4"] = moving(2.0, frames=100, attrs={"width": 320, "height": 300})
+    lost = np.where(np.arange(100) == 60, np.nan, 1)[:, None]
+    size = {"width": 320, "height": 300}
+    tracks["s0_play #1.mp4"] = moving(2.0, frames=100, face_confidence=lost, attrs=size)
+    design = design.assign(start=["1", *[""] * 5], exclude=["3-3.2", *[""] * 5])
     del tracks["s0_play.nc"]
     design = design.replace(
         {"s0_play.nc": "s0_play #1", "s0": "<script>", "s1": "=1+1", "rest": "</script>$x^$ 犬"}
-    )
-    film = [(frame / 25, np.full((300, 320, 3), 2 * frame, np.uint8)) for frame in range(100)]
-    write_video(tmp_path / "film.mp4", film, fps=25)
-    from mien.study import footage as previews
-
-    real = previews.write_preview
-    monkeypatch.setattr(
-        previews, "write_preview", lambda _, *a, **k: real(tmp_path / "film.mp4", *a, **k)
     )
     study = run(tracks, design, figures=True)
     assert ",'=1+1," in (tmp_path / "out/clips.csv").read_text("utf-8")
@@ -352,14 +463,45 @@ def test_the_report_in_a_browser(run, tmp_path, page, monkeypatch):
     def drawn():
         return page.evaluate("[...document.querySelectorAll('canvas')].map(c => c.toDataURL())")
 
-    for clip, has_video in (("0", True), ("1", False)):
+    for clip, has_video, later in (("0", True, r"1\.[3-9]|[2-9]"), ("1", False, r"0\.[3-9]|[1-9]")):
         page.select_option("#player-list", clip)
         before = drawn()
         page.click("#player-play")
-        page.locator("#player-time", has_text=re.compile(r"^(0\.[3-9]|[1-9])")).wait_for()
+        page.locator("#player-time", has_text=re.compile(f"^({later})")).wait_for()
         assert all(now != then for now, then in zip(drawn(), before, strict=True))
         assert page.is_visible("#player-video") == has_video
         if has_video:
-            assert page.evaluate("document.querySelector('video').currentTime") >= 0.29
+            page.evaluate(
+                "b => b.textContent == 'Pause' && b.click()", page.query_selector("#player-play")
+            )
+            drawn_at = float(page.inner_text("#player-time").split()[0])
+            assert page.evaluate("document.querySelector('video').currentTime") == pytest.approx(
+                drawn_at - 1, abs=0.01
+            )
+
+    page.click("#clip-table a >> nth=0")
+    for time, reason in (("2", "Measured"), ("2.4", "no face"), ("3.1", "excluded in the design")):
+        page.fill("#player-seek", time)
+        assert reason in page.inner_text("#player-reason")
+    page.click(".spotted a[title^='s2_play'] >> nth=0")
+    assert page.inner_text("#player-title") == "s2_play.nc"
+    page.fill("#player-filter", "s1_rest")
+    assert page.inner_text("#player-title") == "s1_rest.nc"
+    page.fill("#player-filter", "")
+    for _ in range(2):
+        page.click("#clip-table th >> text=E_face")
+    by_size = study.clips.sort_values("E_face", ascending=False)["file"].tolist()
+    assert page.locator("#clip-table a").all_inner_texts() == by_size
+
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4, within its margins
+    edges = page.evaluate("[...document.querySelectorAll('table')].map(t => t.offsetWidth)")
+    assert min(edges) > 0
+    assert max(edges) <= 688
     assert faults == []
     assert all(url.startswith(((tmp_path / "out").as_uri(), "data:")) for url in requests)
+
+    page.emulate_media(media="screen")
+    page.goto(shutil.copy(study.report, tmp_path / "alone.html").as_uri())
+    page.locator("#player-missing", has_text="The video is missing").wait_for()
+    assert page.locator("a:not([href^='#'])").count() == 0
