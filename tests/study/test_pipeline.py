@@ -57,7 +57,7 @@ def frames_in(path):
 def run(tmp_path, monkeypatch):
     """Run a study on tracks in memory, without figures unless asked: files are the slow part."""
 
-    def run(tracks, design=None, *, figures=False, keep=(), previews=True, **options):
+    def run(tracks, design=None, *, figures=False, previews=True, **options):
         (tmp_path / "in").mkdir(exist_ok=True)
         for name in tracks:
             if name.endswith(".mp4"):
@@ -76,7 +76,6 @@ def run(tmp_path, monkeypatch):
                 design=None if design is None else tmp_path / "design.csv",
                 options=AnalysisOptions(**options),
                 batch=Batch(jobs=1),
-                keep=keep,
                 previews=previews,
             )
 
@@ -325,16 +324,15 @@ def test_a_run_in_which_every_input_fails_still_reports(tmp_path):
         assert "failed: " in study.report.read_text("utf-8")
 
 
-def test_no_result_holds_a_design_column_that_the_analysis_does_not_use(run, tmp_path):
+def test_only_the_clip_table_holds_a_design_column_that_the_analysis_does_not_use(run, tmp_path):
     tracks, design = planted(subjects=3)
-    design = design.assign(
-        phone="tel 0" + design["subject"], coat="brindle", age=[1, 1, 2, 2, 4, 4]
-    )
-    study = run(tracks, design, factors=["age"], keep=["Coat"])
-    assert (study.withheld, study.clips["phone"][0]) == (["phone"], "tel 0s0")
+    design = design.assign(phone="tel 0" + design["subject"], age=[1, 1, 2, 2, 4, 4])
+    study = run(tracks, design, factors=["age"])
+    assert study.unused == ["phone"]
     written = {p.name: p.read_bytes() for p in (tmp_path / "out").rglob("*.*")}
-    assert not [name for name, content in written.items() if b"tel 0" in content]
-    assert [name for name, content in written.items() if b"brindle" in content] == ["clips.csv"]
+    assert [
+        name for name, content in written.items() if b"tel 0" in content or b"phone" in content
+    ] == ["clips.csv"]
     assert study.tables["subjects"]["age"].tolist() == [1, 2, 4]
 
 

@@ -8,7 +8,6 @@ from mien.cli import shared
 
 _OUTCOMES = """what to analyse, the primary one first: E_face (default), eye_opening, blink_rate,
 AU12, ...; or a family: E, D, measures, head_pose, action_units, emotions"""
-_KEEP = "copy these design columns to clips.csv, though the analysis does not use them"
 _REFERENCE = "the level that a factor's coefficients are compared with"
 
 
@@ -22,7 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--design", type=Path, metavar="FILE", help="CSV, TSV or xlsx: file, subject, group, ...")
     add("--pattern", help='read the design from file names, as in "{condition}_{subject}_*"')
     add("--events", type=Path, metavar="FILE", help="BORIS events; each state is a condition")
-    add("--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help=_KEEP)
     add = parser.add_argument_group("statistics").add_argument
     add("--formula", help='the whole model, as in "group * condition + age"')
     add = partial(add, nargs="+", action="extend", default=[])
@@ -47,13 +45,12 @@ def run(arguments: argparse.Namespace) -> int:
         load=shared.load_options(arguments),
         batch=shared.batch_of(arguments),
         previews=not arguments.no_previews,
-        keep=_names(arguments.keep),
     )
     for line in (*(f"warning: {warning}" for warning in study.warnings), *study.findings):
         shared.say(line)
-    if study.withheld:
-        names = ", ".join(study.withheld)
-        shared.say(f"Not in the model or the results: {names}. See --factors and --keep.")
+    if study.unused:
+        names = ", ".join(study.unused)
+        shared.say(f"Not in the model or the report, but copied to clips.csv: {names}")
     used = (study.clips["excluded"] == "").sum()
     shared.say(f"{used} of {len(study.clips)} clips used; open {arguments.out / study.report.name}")
     return int(bool(study.errors))

@@ -54,10 +54,7 @@ def run_demo(out: str | Path = "mien-demo", *, batch: Batch | None = None) -> St
         clips = [Input(out / "clips" / name, name) for name in design["file"]]
         absent = [clip for clip in clips if not clip.path.exists()]
         (batch or Batch()).run(partial(_render, design=design), absent)
-        keep = [PLANTED] * (PLANTED.encode() in table.read_bytes())
-        return run_study(
-            out / "clips", out / "results", design=table, batch=batch, keep=keep, notice=NOTICE
-        )
+        return run_study(out / "clips", out / "results", design=table, batch=batch, notice=NOTICE)
 
 
 def _design() -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """A whole study: from inputs and a design to tracks, tables, figures and a report."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ from mien.study.checks import run_checks
 from mien.study.clip_table import Sample, assemble_sample, listed_inputs, shareable
 from mien.study.clips import ClipJob
 from mien.study.description import find_flags
-from mien.study.design import StudyDesign, load_design
+from mien.study.design import load_design
 from mien.study.page import REPORT, StudyResults, render_report
 from mien.study.plan import AnalysisOptions, make_plan
 from mien.study.summaries import describe, design_sheet
@@ -32,12 +31,12 @@ class Study:
     """A finished run.
 
     Attributes:
-        clips: A row for each clip, as in clips.csv, but with every column of the design.
+        clips: A row for each clip, as in clips.csv.
         tables: Those in stats/, by name.
         findings: The report's leading sentences.
         warnings: What the report says to read first, and what happened to files in the way.
         errors: Why an input failed, by its name.
-        withheld: The design's columns that the analysis does not use, and no result file holds.
+        unused: The design's columns that the analysis does not use. Only clips.csv holds them.
         report: The path of report.html.
     """
 
@@ -46,7 +45,7 @@ class Study:
     findings: list[str]
     warnings: list[str]
     errors: dict[str, str]
-    withheld: list[str]
+    unused: list[str]
     report: Path
 
 
@@ -61,7 +60,6 @@ def run_study(
     load: LoadOptions | None = None,
     batch: Batch | None = None,
     previews: bool = True,
-    keep: Sequence[str] = (),
     notice: str = "",
 ) -> Study:
     """Track, measure and test a whole study and write its report, as `mien run` does.
@@ -76,7 +74,6 @@ def run_study(
         load: The species, model, frame rate and so on.
         batch: Where the work runs, and who is told of its progress.
         previews: Whether to make small copies of the analysed stretches, for the player.
-        keep: Columns of the design to copy to clips.csv, though the analysis does not use them.
         notice: A sentence for the top of the report.
 
     Returns:
@@ -103,7 +100,6 @@ def run_study(
     found = find_inputs(inputs, out=out, skip=[Path(path) for path in (design, events) if path])
     plan = load_design(found, design, pattern, events)
     request = make_plan(options or AnalysisOptions(), plan)
-    kept = _kept_columns(plan, keep)
     names = set(plan.rows["file"])
     unlisted = [entry for entry in found if entry.name not in names]
     listed = prepare(load, listed_inputs(plan, found), unlisted)
@@ -126,25 +122,16 @@ def run_study(
         }
         results = StudyResults(sample, analysis, tables, warnings, remarks)
         files, findings = render_report(results, notice)
-        withheld = [name for name in plan.columns if name not in (*sample.design_columns, *kept)]
-        files |= _csv_files(sample, tables, withheld)
+        files |= _csv_files(sample, tables)
         shown = {out / footage.preview for footage in sample.footage.values()}
         warnings = [*warnings, *remove_drawn(out / PREVIEWS, shown), *write_results(out, files)]
+    unused = [name for name in plan.columns if name not in sample.design_columns]
     errors = {outcome.entry.name: outcome.error for outcome in outcomes if outcome.error}
-    return Study(sample.clips, tables, findings, warnings, errors, withheld, out / REPORT)
+    return Study(sample.clips, tables, findings, warnings, errors, unused, out / REPORT)
 
 
-def _kept_columns(design: StudyDesign, typed: Sequence[str]) -> list[str | None]:
-    if unknown := [name for name in typed if not design.column(name)]:
-        has = ", ".join(design.columns) or "none"
-        raise UsageError(f'the design has no column "{unknown[0]}" to keep; it has {has}')
-    return [design.column(name) for name in typed]
-
-
-def _csv_files(
-    sample: Sample, tables: dict[str, pd.DataFrame], withheld: list[str]
-) -> dict[str, bytes]:
+def _csv_files(sample: Sample, tables: dict[str, pd.DataFrame]) -> dict[str, bytes]:
     files = {f"stats/{name}": table for name, table in tables.items()}
-    files["clips"] = sample.clips.drop(columns=withheld)
+    files["clips"] = sample.clips
     files |= {} if sample.design_columns else {"design": design_sheet(sample)}
     return {f"{name}.csv": csv_bytes(table) for name, table in files.items()}
