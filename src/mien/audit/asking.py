@@ -131,16 +131,18 @@ class Interview:
 
     def _stored(self, question: Question) -> Reply | None:
         """The stored reply, unless it is to be asked for again."""
-        with suppress(FileNotFoundError, ValueError):
-            record = json.loads(self._path(question).read_bytes())
-            has_more_room = record["status"] == "cut_off" and self.max_tokens > record["max_tokens"]
-            if record["status"] in COMPLETE or not (self.retry_failed or has_more_room):
-                return Reply(record["text"], record["status"])
+        for identity in (self.model.identity, *self.model.equals):
+            with suppress(FileNotFoundError, ValueError):
+                record = json.loads(self._path(question, identity).read_bytes())
+                status, room = record["status"], record["max_tokens"]
+                has_more_room = status == "cut_off" and self.max_tokens > room
+                if status in COMPLETE or not (self.retry_failed or has_more_room):
+                    return Reply(record["text"], status)
         return None
 
-    def _path(self, question: Question) -> Path:
-        again = question.scene == REPEAT
-        key = digest(self.model.identity, question.script.digest, question.picture, again)
+    def _path(self, question: Question, identity: Sequence[object] = ()) -> Path:
+        asked = question.script.digest, question.picture, question.scene == REPEAT
+        key = digest(identity or self.model.identity, *asked)
         return self.folder / key[:2] / f"{key}.json"
 
     def _about(self, question: Question) -> dict[str, str]:

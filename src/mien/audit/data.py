@@ -51,7 +51,17 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Sampling:
-    """At most `per_class` pictures of each class; `frames` face crops from each video."""
+    """Which pictures an audit asks about. With one seed, a larger sample holds a smaller one.
+
+    Attributes:
+        per_class: The most pictures from each class. Every class gives the same number.
+        frames: Face crops from each video.
+        seed: For the sample, the dogs' placement, the folds and the bootstrap.
+
+    Examples:
+        >>> Sampling(per_class=25)
+        Sampling(per_class=25, frames=5, seed=0)
+    """
 
     per_class: int = 50
     frames: int = 5

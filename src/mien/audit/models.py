@@ -43,6 +43,7 @@ _LIMITS = {
     "retries": (0, 100),
     "timeout": (0.01, 86400),
 }
+_HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 _FATAL = (401, 402, 403, 404)  # a wrong key or name, or no credit
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent", "authorization")
 
@@ -67,7 +68,22 @@ class ModelUnusableError(MienError):
 
 @dataclass(frozen=True)
 class Settings:
-    """How models are asked. No temperature means the endpoint's own, or greedy decoding."""
+    """How models are asked. An audit refuses a setting that none of its models would use.
+
+    Attributes:
+        max_tokens: The longest reply, in tokens.
+        temperature: 0 to 2. None is 0 (greedy) for local models and Ollama, and otherwise the
+            endpoint's own.
+        concurrency: Requests to an endpoint at once.
+        retries: Further tries after a time-out, a 429 or a server error.
+        timeout: Seconds to wait for one reply from an endpoint.
+        device: "cpu" or "cuda", for local models and the networks that find and describe dogs.
+        split_images: Let a local model of SmolVLM's kind cut pictures into tiles.
+
+    Examples:
+        >>> Settings(temperature=0.2, concurrency=1).max_tokens
+        2048
+    """
 
     max_tokens: int = 2048
     temperature: float | None = None
@@ -79,6 +95,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_ranges(self, _LIMITS)
+        if self.device not in ("cpu", "cuda"):
+            raise UsageError(f'device must be cpu or cuda, not "{self.device}"')
 
 
 def check_ranges(options: object, limits: Mapping[str, tuple[float, float]]) -> None:
@@ -93,7 +111,9 @@ class VisionModel:
 
     name: str  # in tables
     identity: Sequence[object]  # JSON values that change whenever its answers could
+    temperature: float | None = None  # the one that it is asked at, if mien sets it
     concurrency = 1  # how many questions it may be asked at once
+    equals: Sequence[Sequence[object]] = ()  # other identities whose stored answers are its own
 
     def prepare(self) -> None:
         """Raise if it cannot be asked. Called only when there is something to ask."""
@@ -109,7 +129,14 @@ class VisionModel:
 class FunctionModel(VisionModel):
     """Audit any classifier: a function from an RGB picture to a class name or other text.
 
-    Answers are stored under `name`, so give a changed function a new name.
+    Args:
+        name: Its name in tables. Answers are stored under it, so rename a changed function.
+        function: Takes a uint8 (row, column, RGB) picture. It never sees the prompt.
+        concurrency: How many threads may call it at once.
+
+    Examples:
+        >>> FunctionModel("brightness", lambda rgb: "happy" if rgb.mean() > 110 else "sad").name
+        'brightness'
     """
 
     def __init__(self, name: str, function: Callable[[Image], str], concurrency: int = 1) -> None:
@@ -130,20 +157,25 @@ def _message(turn: Turn, picture: Callable[[Image], dict]) -> dict[str, Any]:
 
 
 class LocalModel(VisionModel):
-    """`name` is a model on the hub, or a folder."""
+    """`source` is a model on the hub, or a folder, of which results show only the name."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        self.name, self.settings = name, settings
-        files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in walk_files(Path(name))]
-        self.identity = (name, files, settings.temperature or 0, settings.split_images)
+    def __init__(self, source: str, settings: Settings) -> None:
+        self.source, self.settings, folder = source, settings, Path(source)
+        is_path = folder.is_dir() or not _HUB_NAME.fullmatch(source)
+        self.name = Path(os.path.abspath(folder)).name if is_path else source  # noqa: PTH100
+        files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in walk_files(folder)]
+        self.temperature = settings.temperature or 0
+        self.identity = (source, files, self.temperature, settings.split_images)
 
     def prepare(self) -> None:
-        self._processor = pretrained("AutoProcessor", self.name)
+        self._processor = pretrained("AutoProcessor", self.source)
         if not getattr(self._processor, "chat_template", None):
             raise ModelUnusableError(f"{self.name}: not a chat model that takes pictures")
         if hasattr(self._processor.image_processor, "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = self.settings.split_images
-        self._network = network("AutoModelForImageTextToText", self.name, self.settings.device)
+        elif self.settings.split_images:
+            raise ModelUnusableError(f"{self.name}: has no switch for tiles; omit --split-images")
+        self._network = network("AutoModelForImageTextToText", self.source, self.settings.device)
         self._remember_last_pictures()
 
     def close(self) -> None:
@@ -159,12 +191,14 @@ class LocalModel(VisionModel):
     def _generate(self, turns: Sequence[Turn]) -> Reply:
         pictures = _pictures(turns)
         self._shown = list(map(picture_digest, pictures))
+        chat, start = self._chat_text(turns), self._processor.tokenizer.bos_token
         inputs = self._processor(
-            text=self._chat_text(turns),
+            text=chat,
+            add_special_tokens=not (start and chat.startswith(start)),  # or it would start twice
             images=list(map(PIL.Image.fromarray, pictures)),
             return_tensors="pt",
         ).to(self._network.device, self._network.dtype)
-        heat = self.settings.temperature
+        heat = self.temperature
         how = {"do_sample": True, "temperature": heat} if heat else {"do_sample": False}
         tokens = self._network.generate(**inputs, **how, max_new_tokens=self.settings.max_tokens)
         new = tokens[0, inputs["input_ids"].shape[1] :].tolist()
@@ -215,7 +249,7 @@ def open_model(spec: str, settings: Settings | None = None) -> VisionModel:
         return Endpoint(spec, name, *PROVIDERS[provider.lower()], settings)
     if name and provider.lower() == "hf":
         return LocalModel(name, settings)
-    if re.fullmatch(r"[\w.-]+/[\w.-]+", spec) or (spec and Path(spec).is_dir()):
+    if _HUB_NAME.fullmatch(spec) or (spec and Path(spec).is_dir()):
         return LocalModel(spec, settings)
     raise UsageError(
         "a model is named openai:NAME, gemini:NAME, ollama:NAME, NAME@http://HOST/v1, "
@@ -242,7 +276,14 @@ class Endpoint(VisionModel):
     def __init__(self, name: str, model: str, url: str, variable: str, settings: Settings) -> None:
         self.name, self.model, self.url, self.variable = name, model, url, variable
         self.settings, self.concurrency = settings, settings.concurrency
-        self.identity = (model, url, settings.temperature)
+        # Sent none, Ollama samples at 1, whatever the model's own file says.
+        is_ollama = urlsplit(url).port == urlsplit(PROVIDERS["ollama"][0]).port
+        is_unset = settings.temperature is None
+        self.temperature = 0.0 if is_ollama and is_unset else settings.temperature
+        self.identity = (model, url, self.temperature)
+        self.equals = [(model, url, None)] if is_ollama and self.temperature == 1 else []
+        # Other servers may ignore OpenAI's newer name for the limit, and some refuse both at once.
+        self._limit = "max_completion_tokens" if url == PROVIDERS["openai"][0] else "max_tokens"
 
     def prepare(self) -> None:
         self._key = os.environ.get(self.variable, "").strip() if self.variable else ""
@@ -268,23 +309,26 @@ class Endpoint(VisionModel):
         self._client.close()
 
     def ask(self, turns: Sequence[Turn]) -> Reply:
-        heat = self.settings.temperature
+        options: dict[str, Any] = {self._limit: self.settings.max_tokens}
+        options |= {} if self.temperature is None else {"temperature": self.temperature}
+        messages = list(map(_http_message, turns))
         try:
             completion = self._client.chat.completions.create(
-                model=self.model,
-                messages=list(map(_http_message, turns)),
-                max_completion_tokens=self.settings.max_tokens,
-                extra_headers=self._headers,
-                **({} if heat is None else {"temperature": heat}),
+                model=self.model, messages=messages, extra_headers=self._headers, **options
             )
         except (self._openai.APIError, ValueError) as error:
-            cause, code = self._redacted(str(error))[:300], getattr(error, "code", None)
-            if getattr(error, "status_code", 0) in _FATAL or code == "insufficient_quota":
+            status, (code, reason) = getattr(error, "status_code", 0), _read_error(error)
+            if "max_tokens" in options and status == 400 and "max_completion_tokens" in reason:
+                self._limit = "max_completion_tokens"  # an OpenAI model behind another address
+                return self.ask(turns)
+            cause = self._redacted(f"error {status}: {reason}" if status else reason)[:300]
+            is_bad_key = status == 400 and "api key" in reason.lower()  # as Gemini reports it
+            if status in _FATAL or is_bad_key or code == "insufficient_quota":
                 raise ModelUnusableError(f"{self.name}: {cause}") from None
             filtered = code in ("content_filter", "content_policy_violation")
             return Reply(cause, "filtered" if filtered else "failed")
-        text, status = _read_completion(completion)
-        return Reply(self._redacted(text), status)
+        reply = _read_completion(completion)
+        return reply._replace(text=self._redacted(reply.text))
 
     def _redacted(self, text: str) -> str:
         # A short key is a placeholder, and may well be part of an ordinary word.
@@ -300,6 +344,15 @@ def _http_message(turn: Turn) -> dict[str, Any]:
 def _data_url(picture: Image) -> dict[str, Any]:
     url = f"data:image/jpeg;base64,{base64.b64encode(encode(picture)).decode()}"
     return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _read_error(error: Exception) -> tuple[object, str]:
+    """Its code and its reason. Gemini wraps both in a list, which the client leaves unread."""
+    body = getattr(error, "body", None)
+    if isinstance(body, list) and body and isinstance(body[0], dict):
+        body = body[0].get("error", body[0])
+    details = body if isinstance(body, dict) else {}
+    return details.get("code"), str(details.get("message") or error)
 
 
 def _read_completion(completion: Any) -> Reply:

@@ -167,13 +167,22 @@ def parse_answer(
     """The class that an answer gives, or None.
 
     In order: a stated final prediction decides; refusal words give None; words of exactly one
-    class give that class. A list in `synonyms` replaces that class's built-in one.
+    class give that class. The rules are for English.
 
-    >>> classes = ["angry", "happy", "relaxed", "sad"]
-    >>> parse_answer("**Prediction:** Joyful. Its ears are relaxed.", classes)
-    'happy'
-    >>> parse_answer("This dog is not happy.", classes) is None
-    True
+    Args:
+        text: A model's raw answer.
+        classes: The names of the classes.
+        synonyms: For any class, the words that count as it, in place of the built-in ones.
+
+    Returns:
+        One of `classes`, or None for a refusal or an answer that names none or several.
+
+    Examples:
+        >>> classes = ["angry", "happy", "relaxed", "sad"]
+        >>> parse_answer("**Prediction:** Joyful. Its ears are relaxed.", classes)
+        'happy'
+        >>> parse_answer("This dog is not happy.", classes) is None
+        True
     """
     lists = tuple((k, v if isinstance(v, str) else tuple(v)) for k, v in (synonyms or {}).items())
     words, pattern = _vocabulary(classes if isinstance(classes, str) else tuple(classes), lists)

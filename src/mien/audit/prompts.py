@@ -41,7 +41,22 @@ MAX_PAGES, PAGE_SIDE = 50, 1400
 
 @dataclass(frozen=True)
 class Prompt:
-    """Texts may hold {classes}, {count} and {choices}. `examples` is pictures for each class."""
+    """The wording of a question. Texts may hold {classes}, {count} and {choices} (lettered lines).
+
+    Attributes:
+        name: Its name in tables.
+        system: The system message.
+        task: The question.
+        format: What follows it, on the form of the answer.
+        forcing: A last line, such as one that demands an answer.
+        reference: A PDF of up to 50 pages, which are attached as pictures.
+        reference_note: What is said of those pages.
+        examples: How many labelled pictures of each class are shown first.
+
+    Examples:
+        >>> Prompt("short", task="Is this dog {classes}?", format="One word.").examples
+        0
+    """
 
     name: str
     system: str = ""
@@ -122,7 +137,7 @@ class Script:
         self.name, self.system = prompt.name, fill(prompt.system)
         self.question = fill(" ".join(filter(None, (prompt.task, prompt.format, prompt.forcing))))
         self._reference: list[str | Image] = (
-            [*pdf_pages(prompt.reference), prompt.reference_note] if prompt.reference else []
+            [*pdf_pages(Path(prompt.reference)), prompt.reference_note] if prompt.reference else []
         )
         lead = "Prediction: " if "Prediction:" in self.question else ""
         self._examples = [

@@ -32,10 +32,19 @@ def mcnemar(first: ArrayLike, second: ArrayLike, subjects: ArrayLike | None = No
     With `subjects`, all of a subject's pairs change sides together. That is McNemar's test when
     each subject has one pair, and stays valid when they have more.
 
-    >>> mcnemar([1, 1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 0])
-    0.03125
-    >>> mcnemar([1, 1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 0], subjects=list("aaabbb"))
-    0.5
+    Args:
+        first: (pair,) outcomes, as booleans or 0 and 1.
+        second: (pair,) outcomes of the same cases.
+        subjects: (pair,) names of whom each pair comes from.
+
+    Returns:
+        The p-value.
+
+    Examples:
+        >>> mcnemar([1, 1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 0])
+        0.03125
+        >>> mcnemar([1, 1, 1, 1, 1, 1], [0, 0, 0, 0, 0, 0], subjects=list("aaabbb"))
+        0.5
     """
     gains = np.asarray(first, dtype=int) - np.asarray(second, dtype=int)
     if subjects is not None:
