@@ -1,4 +1,4 @@
-"""Calibrate the mesh's confidences: writes weights/human/confidence.toml. About 20 s.
+"""Calibrate the mesh's confidences: writes confidence.toml. About 20 s.
 
 Confidence is the chance that the error of a point or face is within 10% or 15% of IOD.
 Without labels for spoiled pictures, the truth is the clean picture's mirror-averaged reading.
@@ -13,11 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from mien.evaluate.accuracy import GOOD_POINT, point_errors
 from mien.media.frames import Frame
 from mien.models.assembly import load_model
-from mien.models.human.mesh import FITTED, head_of, quality_cues
+from mien.models.human.mesh import head_of, quality_cues
 from mien.models.options import TrackingOptions
 from mien.simulate.spoiling import degrade
 from mien.tracking.tracker import find_faces, settle
-from recipes.human.common import HUMAN, NEUTRAL, SMILING, frame_of, toml_array
+from recipes.human.common import HUMAN, NEUTRAL, SMILING, frame_of, recipe_parser, toml_array
 
 
 def spoiled(image, points, iod, rng):
@@ -57,11 +57,12 @@ def fit(cues, good):
 
 
 def main():
+    out = recipe_parser(__doc__).parse_args().out
     paths = NEUTRAL[::3] + SMILING[1::3] + sorted((HUMAN / "pointing04").glob("*.jpg"))[::2]
     cues, errors = map(np.array, zip(*readings(paths), strict=True))
     good = errors.mean(1) < 15  # percent of IOD
     points = [fit(cues, point < GOOD_POINT) for point in errors.T]
-    (FITTED / "confidence.toml").write_text(
+    (out / "confidence.toml").write_text(
         "# From recipes/human/confidence.py: logistic weights of `quality_cues`.\n"
         + toml_array("face", fit(cues, good), 2)
         + toml_array("points", points, 2)

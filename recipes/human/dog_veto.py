@@ -1,4 +1,4 @@
-"""Fit weights/human/dog_veto.npz, which keeps dogs from being tracked as people. About 30 s.
+"""Fit dog_veto.npz, which keeps dogs from being tracked as people. About 30 s.
 
 It learns from what YuNet proposes in FER+'s training faces and in Stanford Dogs training photos.
 """
@@ -12,9 +12,8 @@ from sklearn.model_selection import cross_val_predict
 
 from mien.media.frames import Frame
 from mien.models.human import downloads
-from mien.models.human.mesh import FITTED
 from mien.models.human.yunet import SURE, YuNet, veto_features
-from recipes.human.common import DOGFLW, HUMAN, frame_of
+from recipes.human.common import DOGFLW, HUMAN, frame_of, recipe_parser
 from recipes.human.ferplus import read_ferplus
 
 PEOPLE_KEPT = 0.99  # of these poor pictures; clear faces are never put to the veto
@@ -35,6 +34,7 @@ def dogs():
 
 
 def main():
+    out = recipe_parser(__doc__).parse_args().out
     detector = YuNet(downloads.weights_path(downloads.YUNET))
     features, is_dog = [], []
     for label, frames in enumerate((people(), dogs())):
@@ -48,7 +48,7 @@ def main():
     threshold = np.quantile(unseen[~is_dog], PEOPLE_KEPT)
     model.fit(features, is_dog)
     weights, above = model.coef_[0].astype(np.float32), threshold - model.intercept_[0]
-    np.savez_compressed(FITTED / "dog_veto.npz", weights=weights, threshold=above)
+    np.savez_compressed(out / "dog_veto.npz", weights=weights, threshold=above)
     removed = (unseen[is_dog] > threshold).mean()
     print(f"of {is_dog.sum()} proposals in dog photos, {removed:.1%} removed in cross-validation")
 

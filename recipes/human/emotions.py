@@ -1,9 +1,8 @@
-"""Train weights/human/emotions.onnx on FER+. Usage: human_emotion_training.py WORK_FOLDER [STEPS].
+"""Train emotions.onnx on FER+.
 
 About 20 minutes on one core; run it again to resume. It never reads the test split.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +11,14 @@ import torch
 from mien.media.frames import cut
 from mien.media.windows import Window
 from mien.models.assembly import load_model
-from mien.models.human.emotions import CROP, NETWORK_FILE, anchor_points, emotion_window
-from mien.models.human.mesh import FITTED
+from mien.models.human.emotions import CROP, EMOTIONS, NETWORK_FILE, anchor_points, emotion_window
 from mien.models.options import TrackingOptions
 from mien.stats.prediction import accuracy, macro_f1
 from mien.train.export import export_onnx
 from mien.train.loop import fit
-from recipes.human.common import HUMAN
+from recipes.human.common import HUMAN, recipe_parser
 from recipes.human.emotion_task import EmotionNetwork, EmotionProbabilities, emotion_task
-from recipes.human.ferplus import face_points, read_ferplus
+from recipes.human.ferplus import FerPlus, face_points, read_ferplus
 
 STEPS = 2900
 
@@ -40,7 +38,8 @@ def best_offsets(network, training, validation, windows):
     with torch.no_grad():
         batches = torch.from_numpy(np.array(crops)[..., None]).split(64)
         logits = torch.cat([network(batch) for batch in batches]).numpy()
-    prior, scores = np.log(np.bincount(training.label[training.label >= 0])), {}
+    counts = np.bincount(training.label[training.label >= 0], minlength=len(EMOTIONS))
+    prior, scores = np.log(counts.clip(1)), {}
     for pull in (0.0, 0.1, 0.2, 0.3, 0.4):
         pair = validation.label[rows], (logits + pull * prior).argmax(1)
         scores[pull] = accuracy(*pair), macro_f1(*pair)
@@ -49,18 +48,25 @@ def best_offsets(network, training, validation, windows):
 
 
 def main():
-    work, steps = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else STEPS
-    work.mkdir(exist_ok=True)
+    parser = recipe_parser(__doc__)
+    parser.add_argument("work", type=Path, help="a folder for checkpoints")
+    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--images", type=int, help="only so many of each split, for a trial")
+    arguments = parser.parse_args()
+    (work := arguments.work).mkdir(parents=True, exist_ok=True)
     splits = read_ferplus(HUMAN / "ferplus")
-    training, validation = splits["Training"], splits["PublicTest"]
+    training, validation = (
+        FerPlus(*(part[: arguments.images] for part in splits[name]))
+        for name in ("Training", "PublicTest")
+    )
     torch.manual_seed(0)
-    windows = windows_of(training, work / "training.npy")
+    windows = windows_of(training, work / f"training_{len(training.label)}.npy")
     task = emotion_task(EmotionNetwork(pretrained=True), training, windows)
-    network = fit(task, steps, work / "checkpoint.safetensors")
-    windows = windows_of(validation, work / "validation.npy")
+    network = fit(task, arguments.steps, work / "checkpoint.safetensors")
+    windows = windows_of(validation, work / f"validation_{len(validation.label)}.npy")
     final = EmotionProbabilities(network, best_offsets(network, training, validation, windows))
     example = torch.zeros(1, CROP, CROP, 1, dtype=torch.uint8)
-    export_onnx(final, example, FITTED / NETWORK_FILE, ["probabilities"])
+    export_onnx(final, example, arguments.out / NETWORK_FILE, ["probabilities"])
 
 
 if __name__ == "__main__":

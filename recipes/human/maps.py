@@ -1,14 +1,12 @@
 """Fit mesh.toml and the human scheme's shape on the London photos, and write action_face.npz.
 
-Usage: human_maps.py REFERENCE.npz, which holds 68 (x, y) points under each photo's file name.
-The shipped map used dlib's 68-point predictor on every third photo. London's own 189 points play
-no part, so they can test the result.
+The reference is what `reference.py` writes: dlib's 68 points on every third photo. London's own
+189 points play no part, so they can test the result.
 """
 
 import itertools
 import json
 import re
-import sys
 
 import cv2
 import numpy as np
@@ -28,7 +26,15 @@ from mien.models.human.mesh import (
     mesh_window,
 )
 from mien.models.human.yunet import YuNet
-from recipes.human.common import HUMAN, NEUTRAL, SMILING, frame_of, ict_unit_shapes, toml_array
+from recipes.human.common import (
+    HUMAN,
+    NEUTRAL,
+    SMILING,
+    frame_of,
+    ict_unit_shapes,
+    recipe_parser,
+    toml_array,
+)
 
 # Points on an edge must stay on it, or lids and lips would never close. The subject's right half.
 EDGES = {
@@ -136,15 +142,18 @@ def makers_tables():
     }
 
 
-def write_action_face():
+def write_action_face(out):
     neutral, shapes = ict_unit_shapes()
     flat = {name: shape[:, :2].round(4) for name, shape in {"neutral": neutral, **shapes}.items()}
-    np.savez_compressed(FITTED / "action_face.npz", **flat)
+    np.savez_compressed(out / "action_face.npz", **flat)
 
 
 def main():
-    write_action_face()
-    scheme, reference = load_scheme("human"), np.load(sys.argv[1])
+    parser = recipe_parser(__doc__)
+    parser.add_argument("reference", help="an .npz of (68, xy) points under each photo's name")
+    arguments = parser.parse_args()
+    write_action_face(out := arguments.out)
+    scheme, reference = load_scheme("human"), np.load(arguments.reference)
     network = MeshNetwork(downloads.weights_path(downloads.MESH))
     detector = YuNet(downloads.weights_path(downloads.YUNET))
     paths = NEUTRAL + [path for path in SMILING if path.name in reference]
@@ -155,13 +164,13 @@ def main():
     maps = MeshMaps(**table, pitch_gain=1.0, eyeballs=None)
     neutral = [meshes[path.name] for path in NEUTRAL]
     table |= {"pitch_gain": pitch_gain(network, maps, meshes), "eyeballs": eyeballs(maps, neutral)}
-    (FITTED / "mesh.toml").write_text(
+    (out / "mesh.toml").write_text(
         "# From recipes/human/maps.py. The pose and blendshape tables are MediaPipe's"
         " (Apache-2.0).\n" + "".join(toml_array(*item) for item in table.items())
     )
     shape = toml_array("shape", mean_shape(maps, neutral, scheme), 3)
     text = re.sub(r"(?ms)^shape = \[.*?^\]\n", shape, scheme.text)
-    BUILT_IN["human"].write_text(text)
+    (BUILT_IN["human"] if out == FITTED else out / "human.toml").write_text(text)
     errors = np.linalg.norm([maps.points(mesh)[:, :2] for mesh in seen] - targets, axis=2)
     print(f"distance from the reference: {100 * (errors.T / scheme.iod(targets)).mean():.2f}% IOD")
     print(f"pitch gain: {table['pitch_gain']:.3f}")

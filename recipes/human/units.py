@@ -1,27 +1,29 @@
-"""Fit and test the action-unit estimates: writes weights/human/estimates.toml and textures.npz.
+"""Fit and test the action-unit estimates: writes estimates.toml and textures.npz.
 
 Scales and the two texture estimators come from FER+'s training split, and resting levels also from
-London's neutral faces. The evidence comes from FER+'s validation split, and from London faces bent
-by ICT-FaceKit's shape for each unit. About 100 s.
+London's neutral faces. AU25 is fitted to the lips of LFPW's training faces. The evidence comes from
+FER+'s validation split, and from London faces bent by ICT-FaceKit's shape for each unit. About two
+minutes.
 """
 
 import json
+from pathlib import Path
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from mien.media.frames import Frame
 from mien.models.assembly import load_model
-from mien.models.human.mesh import FITTED, head_of, mesh_maps
-from mien.models.human.units import BAND_CELL, TEXTURES, Cues, eye_band
+from mien.models.human.mesh import head_of, mesh_maps
+from mien.models.human.units import BAND_CELL, LIPS_PART, TEXTURES, Cues, UnitTable, eye_band
 from mien.models.options import TrackingOptions
 from mien.signals.hog import hog
 from mien.simulate.warping import warp_face
 from mien.tracking.tracker import find_faces, settle
-from recipes.human.common import HUMAN, NEUTRAL, frame_of, ict_unit_shapes
+from recipes.human.common import HUMAN, NEUTRAL, frame_of, ict_unit_shapes, lfpw_lips, recipe_parser
 from recipes.human.ferplus import VOTES, read_face, read_ferplus
 
 # Name, an expression that usually holds the unit, and cues (both sides; "-" where they fall).
@@ -47,11 +49,15 @@ UNITS = {
     "AU28": ("Lip suck", None, "mouthRoll -lip_thickness"),
     "AU43": ("Eyes closed", None, "eyeBlink -eye_opening"),
 }
+# These count only as far as AU25 finds the lips so.
+LIPS = {"AU24": "shut", "AU26": "parted", "AU28": "shut"}
 AT_REST, AT_FULL = 0.05, 0.9  # the values of a typical neutral face, and of a strong action
 # A unit ships if it tells its expression from neutral, or rises with its shape (by sign test).
 LEAST_AUC, LEAST_RISE, LARGEST_P = 0.65, 0.05, 0.001
 # Blocks of the eye band that each texture may use, as rows and columns.
 ZONES = {"cheek_texture": np.s_[1:, [0, 1, 2, 3, 7, 8, 9, 10]], "nose_texture": np.s_[:, 4:7]}
+HEADING = """# From recipes/human/units.py. A unit is sigmoid(bias + its weighted cues),
+# times AU25 if its `lips` are "parted", or 1 - AU25 if they are "shut"."""
 MODEL = load_model(TrackingOptions("human", unit_model="off", emotion_model="off"))
 CUES = Cues(MODEL.scheme, np.zeros((2, 1760)))
 
@@ -136,44 +142,66 @@ def fit_unit(basis, cues, kind, studio):
     return weights * slope, logit(AT_REST) - slope * rest
 
 
-def unit_entry(unit, training, validation, bent):
-    name, expression, basis = UNITS[unit]
-    if not basis:
-        return {"name": name, "evidence": "no cue tells it from AU10", "basis": {}}
-    weights, bias = fit_unit(basis, *training, bent["rest"])
-    rise = expit(bent[unit] @ weights + bias) - expit(bent["rest"] @ weights + bias)
-    risen, auc = rise > 0, 0
+def fit_lips(folder):
+    """The chance that the lips are parted, from the mesh's gap between them."""
+    own = np.array(CUES.names) == UNITS[LIPS_PART][2]
+    gaps, parted = stacked(
+        (observe(frame, face)[0][own.argmax()], is_parted)
+        for frame, face, is_parted in lfpw_lips(folder, MODEL)
+    )
+    model = LogisticRegression(C=1e6, max_iter=500).fit(gaps[:, None], parted)
+    return own * model.coef_.item(), model.intercept_.item()
+
+
+def unit_entry(unit, weights, bias):
+    basis = {cue: round(w, 3) for cue, w in zip(CUES.names, weights, strict=True) if w}
+    return {
+        "bias": round(bias, 3),
+        **({"lips": LIPS[unit]} if unit in LIPS else {}),
+        "basis": basis,
+    }
+
+
+def evidence_for(unit, values, validation, bent):
+    """In words, and whether it is enough. `values` gives the unit from (face, cue) cues."""
+    rise, auc = values(bent[unit]) - values(bent["rest"]), 0
+    risen = rise > 0
     evidence = f"rose in {risen.sum()} of {len(rise)} bent faces, by {np.median(rise):.2f}"
-    if expression:
+    if expression := UNITS[unit][1]:
         cues, kind = validation
         rows = np.isin(kind, [expression, "neutral"])
-        auc = roc_auc_score(kind[rows] == expression, cues[rows] @ weights)
+        auc = roc_auc_score(kind[rows] == expression, values(cues[rows]))
         evidence += f"; AUC {auc:.2f} for {expression} against neutral"
     rises = binomtest(risen.sum(), len(rise)).pvalue < LARGEST_P and np.median(rise) >= LEAST_RISE
-    if auc < LEAST_AUC and not rises:
-        return {"name": name, "evidence": evidence, "basis": {}}
-    used = {
-        cue: round(weight, 3) for cue, weight in zip(CUES.names, weights, strict=True) if weight
-    }
-    return {"name": name, "evidence": evidence, "bias": round(bias, 3), "basis": used}
+    return evidence, auc >= LEAST_AUC or rises
 
 
 def main():
+    parser = recipe_parser(__doc__)
+    parser.add_argument("lfpw", type=Path, help="LFPW's folder, which holds trainset")
+    arguments = parser.parse_args()
+    lips = fit_lips(arguments.lfpw / "trainset")
     samples = [ferplus_sample("Training", 700), ferplus_sample("PublicTest", 200)]
     textures = fit_textures(*samples[0][1:])
     training, validation = ((all_cues(c, bands, textures), kind) for c, bands, kind in samples)
     bent = {name: all_cues(*seen, textures) for name, seen in bent_faces().items()}
-    lines = ["# From recipes/human/units.py. A unit is sigmoid(bias + its weighted cues)."]
-    for unit in UNITS:
-        entry = unit_entry(unit, training, validation, bent)
-        print(
-            unit, entry["name"], entry["evidence"], "" if entry["basis"] else "MISSING", sep=" | "
-        )
-        basis = ", ".join(f"{cue} = {weight}" for cue, weight in entry.pop("basis").items())
+    fits = {u: fit_unit(cues, *training, bent["rest"]) for u, (*_, cues) in UNITS.items() if cues}
+    entries = {unit: unit_entry(unit, *fit) for unit, fit in (fits | {LIPS_PART: lips}).items()}
+    table, lines = UnitTable(entries, CUES.names), [HEADING]
+    for unit, (name, *_) in UNITS.items():
+        evidence, ships = "no cue tells it from AU10", False
+        if unit in entries:
+            column = list(entries).index(unit)
+            evidence, ships = evidence_for(
+                unit, lambda c, n=column: table(c)[:, n], validation, bent
+            )
+        print(unit, name, evidence, "" if ships else "MISSING", sep=" | ")
+        entry = {"name": name, "evidence": evidence, **(entries[unit] if ships else {})}
+        basis = ", ".join(f"{cue} = {weight}" for cue, weight in entry.pop("basis", {}).items())
         lines += [f"\n[{unit}]", *(f"{key} = {json.dumps(value)}" for key, value in entry.items())]
         lines.append(f"basis = {{{basis}}}")
-    (FITTED / "estimates.toml").write_text("\n".join(lines) + "\n")
-    np.savez_compressed(FITTED / "textures.npz", **textures)
+    (arguments.out / "estimates.toml").write_text("\n".join(lines) + "\n")
+    np.savez_compressed(arguments.out / "textures.npz", **textures)
 
 
 if __name__ == "__main__":

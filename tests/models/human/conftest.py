@@ -6,15 +6,15 @@ import mien
 from mien.media.images import read_image
 
 
-@pytest.fixture(scope="session", autouse=True)
-def makers_weights(request):
+@pytest.fixture(scope="session")
+def makers_weights(shared):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MIEN_MODELS", str(request.getfixturevalue("shared") / "models"))
+        patch.setenv("MIEN_MODELS", str(shared / "models"))
         yield
 
 
 @pytest.fixture(scope="session")
-def human(shared):
+def human(shared, makers_weights):
     return shared / "data/human"
 
 

@@ -38,6 +38,12 @@ def test_smiles_raise_au06_au12_and_happiness(london):
     assert units.sel(unit="AU06") >= 0.75 and emotions.sel(emotion="happiness") >= 0.85
 
 
+def test_grins_part_the_lips_and_do_not_press_them(human):
+    units = mien.detect(human / "media/multi_face.jpg", species="human")["action_units"]
+    assert (units.sel(unit="AU25") > 0.9).sum() == 4
+    assert units.sel(unit="AU24").max() < 0.5
+
+
 def test_each_unit_varies_or_is_missing_and_states_its_basis(london):
     units = stacked(london[0] + london[1], "action_units")
     for unit, values in units.to_pandas().items():

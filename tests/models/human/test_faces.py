@@ -107,7 +107,7 @@ def test_a_face_on_its_side_or_upside_down_is_read_that_way(portrait, detect_pix
     assert abs((roll - 90 * quarters + 180) % 360 - 180) < 5
 
 
-def test_dogs_are_seldom_taken_for_people(shared):
+def test_dogs_are_seldom_taken_for_people(shared, makers_weights):
     model, proposed, kept = load_model(TrackingOptions("human")), 0, 0
     for entry in read_labels(shared / "data/dogflw/photos_test.json", mien.load_scheme("dog")):
         frame = Frame.from_rgb(entry.read())

@@ -18,6 +18,9 @@ from mien.models.human.mesh import FITTED, head_of, mesh_maps
 from mien.models.interfaces import Face, Readings, Signal
 from mien.signals.hog import hog
 
+# Studies pool units only within one scale, so its number rises whenever a unit is rescaled.
+SCALE = "estimate (scale 2), 0-1"
+LIPS_PART = "AU25"
 TEXTURES = ("cheek_texture", "nose_texture")
 BAND_WIDTH, BAND_HEIGHT, BAND_CELL = 48, 24, 4  # pixels
 
@@ -55,23 +58,41 @@ class Cues:
         return np.concatenate([np.sqrt(blendshapes), measures / scale, textures])
 
 
+class UnitTable:
+    """Units from cues, by a table in the form of `estimates.toml`. A unit with no basis is NaN."""
+
+    def __init__(self, units: dict[str, dict], cues: list[str]) -> None:
+        bases = [unit["basis"] for unit in units.values()]
+        self._weights = np.array([[basis.get(cue, 0.0) for cue in cues] for basis in bases])
+        self._bias = np.array([unit.get("bias", np.nan) for unit in units.values()])
+        lips = np.array([unit.get("lips", "") for unit in units.values()])
+        self._if_parted, self._if_shut = lips == "parted", lips == "shut"
+        self._lips_part = list(units).index(LIPS_PART)
+
+    def __call__(self, cues: np.ndarray) -> np.ndarray:
+        """(..., unit) values of (..., cue) cues."""
+        values = expit(cues @ self._weights.T + self._bias)
+        # A grin thins the lips as pressing them does, and a long chin passes for a dropped jaw.
+        parted = values[..., [self._lips_part]]
+        return values * np.where(self._if_parted, parted, np.where(self._if_shut, 1 - parted, 1))
+
+
 class EstimatedUnits:
-    """The describer. A unit with no basis is NaN."""
+    """The describer for the bundled table."""
 
     def __init__(self, scheme: Scheme) -> None:
         units = read_settings(FITTED / "estimates.toml")
         with np.load(FITTED / "textures.npz") as textures:
             self._cues = Cues(scheme, np.array([textures[name] for name in TEXTURES]))
-        bases = [unit["basis"] for unit in units.values()]
-        self._weights = np.array([[one.get(cue, 0.0) for cue in self._cues.names] for one in bases])
-        self._bias = np.array([unit.get("bias", np.nan) for unit in units.values()])
-        notes = {
-            name: f"{unit['name']}. Basis: {', '.join(unit['basis']) or 'none, so missing'}. "
-            f"Evidence: {unit['evidence']}"
-            for name, unit in units.items()
-        }
-        self.signals = {"action_units": Signal("unit", list(units), "estimate, 0-1", notes)}
+        self._table = UnitTable(units, self._cues.names)
+        notes = {name: _note(unit) for name, unit in units.items()}
+        self.signals = {"action_units": Signal("unit", list(units), SCALE, notes)}
 
     def __call__(self, frame: Frame, face: Face, earlier: Readings) -> Readings:
-        cues = self._cues(frame, face, earlier["blendshapes"])
-        return {"action_units": expit(self._weights @ cues + self._bias)}
+        return {"action_units": self._table(self._cues(frame, face, earlier["blendshapes"]))}
+
+
+def _note(unit: dict) -> str:
+    basis = ", ".join(unit["basis"]) or "none, so missing"
+    lips = f", while the lips are {unit['lips']}" if "lips" in unit else ""
+    return f"{unit['name']}. Basis: {basis}{lips}. Evidence: {unit['evidence']}"

@@ -1,0 +1,210 @@
+"""The pipeline's logic, with stand-ins for the makers' networks: no download and no shared data.
+
+A face is drawn as three dots: red ones on the outer eye corners, and a green one on the chin.
+"""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import mien
+from mien.media.frames import Frame
+from mien.media.video import write_video
+from mien.models.folders import read_settings
+from mien.models.human import downloads, mesh, yunet
+from mien.models.human.emotions import anchor_points, emotion_window
+from mien.models.human.units import BAND_CELL, Cues, UnitTable, eye_band
+from mien.models.interfaces import Face
+from mien.signals.hog import hog
+
+MEAN = np.loadtxt(Path(__file__).with_name("mean_mesh.txt"))
+MAPS, SCHEME = mesh.mesh_maps(), mien.load_scheme("human")
+MARKS = [*mesh.EYE_CORNERS, 152]
+FRAME = Frame.from_rgb(np.full((240, 320, 3), 60, np.uint8))
+
+
+def placed(vertices=MEAN):
+    return 70 * vertices + (160, 90, 0)
+
+
+def turned(axis, degrees, vertices=MEAN):
+    return placed(Rotation.from_euler(axis, degrees, degrees=True).apply(vertices))
+
+
+def drawn(*meshes):
+    picture = FRAME.planes[0].copy()
+    for vertices in meshes:
+        for mark, colour in zip(MARKS, [(255, 0, 0)] * 2 + [(0, 255, 0)], strict=True):
+            centre = np.round(16 * vertices[mark, :2]).astype(int).tolist()
+            cv2.circle(picture, centre, 16 * 5, colour, -1, cv2.LINE_AA, shift=4)
+    return picture
+
+
+def mesh_in(rgb):
+    """The mean face, laid on the dots; None without them."""
+    red, green = (
+        cv2.connectedComponentsWithStats(np.uint8(rgb[..., channel] > 160))[3][1:] @ (1, 1j)
+        for channel in (0, 1)
+    )
+    if (len(red), len(green)) != (2, 1):
+        return None
+    right, left = red if ((green[0] - red[0]) / (red[1] - red[0])).imag > 0 else red[::-1]
+    flat = (right + left) / 2 + (left - right) * (MEAN[:, :2] @ (1, 1j))
+    return np.c_[flat.real, flat.imag, abs(left - right) * MEAN[:, 2]]
+
+
+class LiteStandIn:
+    def __init__(self, task, name):
+        self.name = name
+
+    def __call__(self, values, scale=1.0):
+        if self.name == "face_blendshapes":
+            return [np.zeros(52)]
+        found = mesh_in(values)
+        # MediaPipe counts from the first pixel's corner.
+        return [
+            placed() if found is None else np.add(found, (0.5, 0.5, 0)),
+            np.array(-20 if found is None else 20),
+        ]
+
+
+class YuNetStandIn:
+    """Answers in YuNet's layout, from the cell of stride 16 in which the face's box is centred."""
+
+    def run(self, names, feed):
+        bgr = feed["input"][0]
+        cells = [bgr.shape[1] // s * (bgr.shape[2] // s) for s in yunet.STRIDES]
+        outputs = [np.zeros((1, n, width)) for width in (1, 1, 4, 10) for n in cells]
+        if (found := mesh_in(bgr[::-1].transpose(1, 2, 0))) is not None:
+            found, (kind, presence, box, points) = found[:, :2] / 16, outputs[1::3]
+            centre, height = found[[10, 152]].mean(0), np.linalg.norm(found[10] - found[152])
+            column, row = corner = centre.astype(int)
+            cell = row * (bgr.shape[2] // 16) + column
+            kind[0, cell] = presence[0, cell] = 0.95
+            box[0, cell] = *(centre - corner), np.log(0.8 * height), np.log(height)
+            points[0, cell] = (found[[468, 473, 1, 61, 291]] - corner).ravel()
+        return outputs
+
+
+@pytest.fixture
+def stand_ins(monkeypatch):
+    # The file only enters the model's hash, which keeps these apart from the real networks.
+    monkeypatch.setattr(downloads, "weights_path", lambda weights: Path(__file__))
+    monkeypatch.setattr(mesh, "LiteNetwork", LiteStandIn)
+    monkeypatch.setattr(yunet, "open_session", lambda *arguments: YuNetStandIn())
+
+
+def test_the_68_points_are_the_schemes_face():
+    points = MAPS.points(MEAN)
+    points -= points[list(SCHEME.eye_corners)].mean(0)
+    assert np.abs(points - SCHEME.shape).max() < 0.03
+    np.testing.assert_allclose(points[SCHEME.mirror] * (-1, 1, 1), points, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("axis", "angle", "nose_moves"), [("y", 0, (1, 0)), ("x", 1, (0, -1)), ("z", 2, (-1, 0))]
+)
+def test_pose_is_the_turn_in_degrees_with_the_stated_signs(axis, angle, nose_moves):
+    """To the person's left, up, and the crown toward their left shoulder."""
+    vertices = turned(axis, 20 if axis == "z" else -20)
+    assert (vertices[1, :2] - placed()[1, :2]) @ nose_moves > 5
+    expected = np.eye(3)[angle] * 20 / (1, MAPS.pitch_gain, 1)
+    np.testing.assert_allclose(MAPS.angles(MAPS.head(vertices)), expected, atol=0.1)
+
+
+def test_gaze_follows_the_irises_and_is_missing_with_shut_eyes():
+    def gaze(vertices):
+        return MAPS.gaze(vertices, MAPS.head(vertices))
+
+    aside, shut = MEAN.copy(), MEAN.copy()
+    aside[mesh.IRISES, 0] += mesh.EYEBALL_RADIUS * np.sin(np.radians(20))
+    shut[[159, 386]] = MEAN[[145, 374]]
+    assert np.abs(gaze(placed())).max() < 3
+    assert gaze(placed(aside))[0] == pytest.approx(20, abs=1)
+    assert gaze(turned("y", -25))[0] == pytest.approx(25, abs=1)
+    assert np.isnan(gaze(placed(shut))).all()
+
+
+def units_of(vertices, **blendshapes):
+    """Without textures, which a drawn face lacks."""
+    textures = np.zeros((2, hog(eye_band(FRAME, placed()[MARKS[:2]]), BAND_CELL).size))
+    cues, head = Cues(SCHEME, textures), MAPS.head(vertices)
+    face = Face(*[None] * 7, {"mesh": vertices, **head._asdict()})
+    weights = [
+        sum(weight for start, weight in blendshapes.items() if name.startswith(start))
+        for name in MAPS.blendshape_names
+    ]
+    table = read_settings(mesh.FITTED / "estimates.toml")
+    values = UnitTable(table, cues.names)(cues(FRAME, face, np.array(weights, float)))
+    return dict(zip(table, values, strict=True))
+
+
+def with_lip_gap(share):
+    vertices = MEAN.copy()
+    vertices[[14, 17], 1] += share - (MEAN[14, 1] - MEAN[13, 1])
+    return vertices
+
+
+def test_units_follow_their_cues_and_not_the_heads_pose():
+    wide = MEAN.copy()
+    wide[[61, 291], 0] *= 1.3
+    rest, smile = units_of(placed()), units_of(placed(wide), mouthSmile=0.8)
+    assert np.isnan(rest.pop("AU11")) and max(rest.values()) < 0.5
+    assert smile["AU12"] > 0.7 and smile["AU01"] == pytest.approx(rest["AU01"], abs=0.01)
+    assert units_of(turned("y", 30, wide), mouthSmile=0.8) == pytest.approx(
+        smile, abs=1e-3, nan_ok=True
+    )
+
+
+@pytest.mark.parametrize("gap", [0.04, 0.1, 0.3])
+def test_parted_lips_give_au25_and_are_never_pressed_or_sucked(gap):
+    units = units_of(placed(with_lip_gap(gap)), mouthPress=1, mouthRoll=1)
+    assert units["AU25"] > 0.5 > max(units["AU24"], units["AU28"])
+
+
+def test_shut_lips_can_be_pressed_and_give_no_dropped_jaw():
+    shut, wide = (units_of(placed(with_lip_gap(gap)), mouthPress=1, jawOpen=1) for gap in (0, 0.3))
+    assert shut["AU24"] > 0.5 > max(shut["AU25"], shut["AU26"])
+    assert wide["AU26"] > 0.5
+
+
+def test_the_emotion_crop_is_level_and_the_same_wherever_the_face_is():
+    def seen(vertices):
+        points = MAPS.points(vertices)[:, :2]
+        return emotion_window(points[anchor_points(SCHEME)]).to_unit(points)
+
+    plain = seen(placed())
+    np.testing.assert_allclose(seen(0.4 * turned("z", 35) + 50), plain, atol=1e-6)
+    assert plain[17:].min() > 0 and plain[17:].max() < 1  # brows to lips
+    assert np.ptp(plain[17:, 0]) > 0.75
+    assert plain[36, 1] == pytest.approx(plain[45, 1])
+
+
+@pytest.mark.parametrize("roll", [0, -40])
+def test_the_detectors_cells_become_the_window_that_the_mesh_wants(stand_ins, roll):
+    vertices, detector = turned("z", roll), yunet.YuNet(Path())
+    (window,) = detector(Frame.from_rgb(drawn(vertices)), thorough=True)
+    wanted = mesh.mesh_window(vertices)
+    assert window[:2] == pytest.approx(wanted[:2], abs=0.05 * wanted.side)
+    assert window.side == pytest.approx(wanted.side, rel=0.1)
+    assert np.degrees(window.roll) == pytest.approx(roll, abs=1)
+    assert not detector(FRAME, thorough=True)
+
+
+@pytest.mark.parametrize("model", ["fast", "accurate"])
+def test_the_manifest_tracks_a_person_with_every_output(stand_ins, tmp_path, model):
+    meshes = [turned("z", 3 * n) + np.array([2 * n, n, 0]) for n in range(6)]
+    pictures = [*map(drawn, meshes), drawn(), drawn()]
+    write_video(tmp_path / "clip.mp4", ((n / 10, p) for n, p in enumerate(pictures)), fps=10)
+    tracks = mien.detect(tmp_path / "clip.mp4", species="human", model=model, mesh=True)
+    seen = tracks.squeeze("individual").isel(time=slice(6))
+    truth = np.array([MAPS.points(vertices)[:, :2].T for vertices in meshes])
+    assert np.abs(seen["mesh"].values[..., :2] - np.array(meshes)[..., :2]).mean() < 0.4
+    assert np.abs(seen["position"].values - truth).mean() < 1
+    np.testing.assert_allclose(seen["head_pose"].sel(angle="roll"), 3 * np.arange(6), atol=1)
+    np.testing.assert_allclose(seen["emotions"].sum("emotion"), 1, atol=1e-5)
+    assert seen["action_units"].drop_sel(unit="AU11").notnull().all()
+    assert tracks["position"][6:].isnull().all() and tracks["gaze"][6:].isnull().all()
