@@ -56,7 +56,7 @@ class World:
         return self.folder / name
 
     def audit(self, data, models, settings=None, retry_failed=False, **design):
-        design = Design(**{"baselines": (), "only": ["original"], **design})
+        design = Design(**{"baselines": (), "only": ["original"] if models else None, **design})
         return Audit(
             data, models, self.out, design, settings, finder=self.finder, retry_failed=retry_failed
         )

@@ -98,3 +98,14 @@ def test_prompt_files(tmp_path):
         load_prompt("panel+loud")
     with pytest.raises(InputError, match="PDF"):
         pdf_pages(exact)
+
+
+def test_a_name_never_matches_a_file_in_another_folder(world):
+    data = world.pictures(1)
+    shutil.copy(data / "sad/sad0.png", world.folder / "rex.png")
+    (table := world.folder / "t.csv").write_text(
+        "file,label\nafter/rex.png,sad\nhappy/sad0.png,happy\nANGRY0,angry\n"
+    )
+    with pytest.raises(InputError, match=r"(?s)row 2.*not found.*row 3.*not found") as error:
+        list_items(table)
+    assert "row 4" not in str(error.value)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from mien.audit import Settings
-from mien.audit.models import open_model
+from mien.audit.models import PROVIDERS, open_model
 from mien.cli import main
 from mien.core.errors import UsageError
 
@@ -197,3 +197,41 @@ def test_a_request_holds_system_prompt_reference_examples_and_picture(world, ser
     assert [part["type"][0] for part in messages[1]["content"]] == list("iitit")
     assert [message["content"] for message in messages[2::2]] == ["angry", "happy", "sad"]
     assert messages[-1]["content"][1]["text"] == "Of 3: angry, happy, sad? {x}"
+
+
+def test_errors_in_a_list_keep_their_reason_and_a_bad_key_is_fatal(world, server):
+    """As Gemini gives them."""
+
+    def error(message):
+        return 400, {}, [{"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}]
+
+    reasons = ["Unable to process input image.", "API key not valid. Please pass a valid API key."]
+    server.respond = lambda number: error(reasons[number > 1])
+    results = world.audit(world.pictures(2), [server.model], ONE_BY_ONE).run()
+    assert len(server.seen) == 2
+    assert results.answers["text"][0] == f"error 400: {reasons[0]}"
+    assert results.problems[0].endswith(f"error 400: {reasons[1]}")
+
+
+@pytest.mark.parametrize(
+    ("provider", "sent"),
+    [
+        ("ollama", {"max_tokens": 2048, "temperature": 0}),
+        ("gemini", {"max_tokens": 2048}),
+        ("openai", {"max_completion_tokens": 2048}),
+    ],
+)
+def test_each_provider_gets_the_options_that_it_reads(world, server, monkeypatch, provider, sent):
+    monkeypatch.setitem(PROVIDERS, provider, (server.model.partition("@")[2], ""))
+    world.audit(world.pictures(1), [f"{provider}:toy"]).run()
+    body = server.seen[0][1]
+    assert {key: body[key] for key in body.keys() - {"model", "messages"}} == sent
+
+
+def test_a_server_that_wants_the_newer_name_for_the_limit_gets_it(world, server):
+    refusal = {"error": {"message": "'max_tokens' is not supported. Use 'max_completion_tokens'."}}
+    server.respond = lambda n: (
+        (400, {}, refusal) if "max_tokens" in server.seen[n - 1][1] else server.says("sad")
+    )
+    assert not world.audit(world.pictures(1), [server.model], ONE_BY_ONE).run().problems
+    assert [body.get("max_completion_tokens") for _, body in server.seen] == [None, *[2048] * 3]

@@ -5,6 +5,7 @@ import pytest
 
 from mien.audit import Settings
 from mien.audit.models import Turn, open_model
+from mien.core.errors import MienError
 
 # Like some real templates, it drops system messages.
 TEMPLATE = (
@@ -60,3 +61,26 @@ def test_a_local_model_sees_each_picture_and_the_system_prompt(tiny_llava):
 def test_a_folder_without_a_model_is_a_clear_error(world):
     results = world.audit(world.pictures(1), [f"hf:{world.folder / 'dogs'}"]).run()
     assert "cannot be loaded" in results.problems[0]
+    assert world.folder.name not in (world.out / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("opening", ["", "{{ bos_token }}"])
+def test_a_prompt_starts_with_one_start_token(tiny_llava, opening):
+    from tokenizers.processors import TemplateProcessing
+
+    model, starts = open_model(f"hf:{tiny_llava}", Settings(max_tokens=1)), []
+    model.prepare()
+    model._processor.chat_template = opening + TEMPLATE
+    tokenizer = model._processor.tokenizer
+    tokenizer.add_special_tokens({"bos_token": "w59"})
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing("w59 $A", None, [("w59", 61)])
+    model._network.get_input_embeddings().register_forward_pre_hook(
+        lambda layer, given: starts.append(int((given[0] == 61).sum()))
+    )
+    model.ask([Turn("user", [np.zeros((20, 20, 3), np.uint8), "w1"])])
+    assert starts[0] == 1
+
+
+def test_tiles_are_refused_for_a_model_that_has_no_such_switch(tiny_llava):
+    with pytest.raises(MienError, match="split-images"):
+        open_model(f"hf:{tiny_llava}", Settings(split_images=True)).prepare()

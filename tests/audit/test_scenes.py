@@ -22,7 +22,7 @@ def test_a_cut_off_dog_stays_against_the_edge(seed, cut):
 
 
 def scenes_of(world, data, **design):
-    (stage,) = world.audit(data, [], baselines=["dinov2"], **design).stages.values()
+    (stage,) = world.audit(data, [world.reads_dog], **design).stages.values()
     return dict(stage.show(stage.dataset.items[0]))
 
 

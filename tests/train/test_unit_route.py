@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import mien
+from mien.batch.results_folder import claimed
 from mien.io.unit_codes import read_codes
 from mien.media.images import read_image
 from mien.media.video import write_video
@@ -25,7 +26,7 @@ def codes_of(tmp_path):
 
 
 def test_codes_as_coders_type_them(codes_of):
-    text = "Video;Dog;Time;au1;EAD 101;notes\na.jpg;Rex;;B;yes;\n\nb.mp4; REX ;1,5;1;;blurred\n"
+    text = "Video;Dog;Time;au1;EAD 101;notes\na.jpg;Rex;;B;yes;\n\nB.MP4; REX ;1,5;1;;blurred\n"
     codes = codes_of(text, present_from=2)
     assert codes.rows["subject"].nunique() == 1 and codes.rows["time"].tolist() == [0, 1.5]
     expected = pd.DataFrame({"AU01": [1.0, 0.0], "EAD101": [1.0, np.nan]})
@@ -36,7 +37,8 @@ def test_codes_as_coders_type_them(codes_of):
     ("text", "message"),
     [
         ("file,subject,AU1\nb.mp4,x,1", "row 2: a video needs a frame"),
-        ("file,subject,AU1\nc.jpg,x,1", "row 2: no such file"),
+        ("file,subject,AU1\nc.jpg,x,1", 'row 2: "c.jpg" is not found'),
+        ("file,subject,AU1\nafter/a.jpg,x,1", 'row 2: "after/a.jpg" is not found'),
         ("file,subject,AU1\na.jpg,,1", "row 2: no subject"),
         ("file,subject,AU1\na.jpg,x,9", 'row 2: AU01 is "9"'),
         ("file,subject,AU1\na.jpg,x,1\na.jpg,y,1", "row 3: this file has another subject"),
@@ -59,6 +61,9 @@ def test_disfa_counts_frames_from_one(tmp_path):
     assert codes.rows["frame"].tolist() == [0, 1, 2]
     assert codes.rows["path"][0].name.startswith("Left")
     assert codes.present["AU12"].tolist() == [0, 0, 1]
+    (labels / "LeftVideoSN001_comp.avi").write_bytes(b"x")
+    with pytest.raises(mien.InputError, match="several videos"):
+        read_codes(tmp_path)
 
 
 @pytest.mark.parametrize(("by_time", "wanted"), [(False, [7, 2, 99]), (True, [0.68, 0.23, 9.9])])
@@ -69,6 +74,15 @@ def test_codes_meet_their_own_frames(tmp_path, by_time, wanted):
     frames = _coded_frames(tmp_path / "clip.mp4", np.array(wanted), by_time, records)
     assert [frame.index for frame in frames] == [2, 7]
     assert records.tolist() == [1, 0, -1]
+
+
+def test_an_idle_option_and_a_busy_folder_are_refused(codes_of, tmp_path):
+    (tmp_path / "c.mp4").write_bytes(b"x")
+    codes = codes_of("file,subject,frame,AU1\nb,x,0,0\nb,x,1,1\nc,y,0,0\nc,y,1,1")
+    with pytest.raises(mien.UsageError, match="fps would do nothing"):
+        train_units(codes, tmp_path / "units", tracking=mien.LoadOptions(fps=30), folds=2)
+    with claimed(tmp_path / "units"), pytest.raises(mien.UsageError, match="another mien run"):
+        train_units(codes, tmp_path / "units", folds=2)
 
 
 def test_stored_trees_predict_as_scikit_learns():

@@ -1,4 +1,5 @@
 from .data import Sampling as Sampling
+from .dogs import DogFinder as DogFinder
 from .models import FunctionModel as FunctionModel
 from .models import Settings as Settings
 from .parsing import parse_answer as parse_answer

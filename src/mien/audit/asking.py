@@ -19,6 +19,7 @@ from mien.audit.parsing import Synonyms, parse_answer, spell_out_letter
 from mien.audit.pictures import digest, picture_digest
 from mien.audit.prompts import Script
 from mien.audit.scenes import REPEAT, Stage
+from mien.batch.results_folder import without_folders
 from mien.core.errors import MienError
 from mien.core.files import write_text
 
@@ -117,6 +118,8 @@ class Interview:
         except ModelUnusableError as error:
             self.stopped_by = str(error)
             return
+        if reply.status == "failed":  # its text is an error's, and goes into the results
+            reply = reply._replace(text=without_folders(reply.text))
         self.replies[self._path(question)] = reply
         self._failures = self._failures + 1 if reply.status == "failed" else 0
         if reply.status != "failed":

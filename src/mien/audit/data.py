@@ -1,11 +1,9 @@
 """Labelled pictures from class folders or a table, and a seeded, balanced sample of them."""
 
-import os
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +12,8 @@ from mien.audit.dogs import video_faces
 from mien.audit.models import check_ranges
 from mien.audit.pictures import digest, load_picture, picture_digest
 from mien.core.errors import InputError
-from mien.core.files import is_image, is_video, walk_files
+from mien.core.files import is_video
+from mien.io.media_folder import MediaFolder, media_files
 from mien.io.tables import clean_text, is_missing, raise_problems, read_table
 
 T = TypeVar("T")
@@ -30,11 +29,15 @@ _ALIASES = {
 
 @dataclass(frozen=True)
 class Item:
-    """`group` joins pictures that are not independent: a subject's, a video's, or equal ones."""
+    """`group` joins pictures that are not independent: a subject's, a video's, or equal ones.
+
+    `name` is what results show. `lot` seeds the item's draws, and so decides its stored answers.
+    """
 
     name: str
     path: Path
     label: str
+    lot: str
     group: str = ""
 
 
@@ -101,12 +104,8 @@ def _label(text: str) -> str:
 
 
 def _from_folder(folder: Path) -> list[Item]:
-    names = {
-        path: path.relative_to(folder)
-        for path in walk_files(folder)
-        if (is_image(path) or is_video(path)) and path.parent != folder
-    }
-    items = [Item(name.as_posix(), path, _label(name.parts[0])) for path, name in names.items()]
+    names = {path: path.relative_to(folder).as_posix() for path in media_files(folder)}
+    items = [Item(n, path, _label(n.split("/")[0]), n) for path, n in names.items() if "/" in n]
     if {"train", "test"} <= {item.label for item in items}:
         raise InputError(f"{folder}: train and test are splits, not classes; give one of them")
     return items
@@ -114,42 +113,28 @@ def _from_folder(folder: Path) -> list[Item]:
 
 def _from_table(path: Path) -> list[Item]:
     table = read_table(path, required=("file", "label"), aliases=_ALIASES)
-    folder, problems = path.parent, []
-    by_ending = cache(partial(_by_ending, folder))
+    files, problems = MediaFolder(path.parent), []
     subjects = table.cells.get("subject")
     has_subjects = subjects is not None and not subjects.map(is_missing).all()
+    needed = ("file", "label", "subject") if has_subjects else ("file", "label")
     items: dict[Path, Item] = {}
     for row, cells in table.cells.iterrows():
-        name = cells["file"].replace("\\", "/")
-        needed = ("file", "label", "subject") if has_subjects else ("file", "label")
-        is_there = os.path.isfile(folder / name)  # noqa: PTH113 - Path raises if a name is too long
-        found = [folder / name] if is_there else by_ending().get(_label(name), [])
-        if lacking := [column for column in needed if is_missing(cells[column])]:
-            problems.append(f"{table.where(row)}: no {lacking[0]}")
-        elif len(found) != 1:
-            cause = "could be several files; give its folder too" if found else "is not found"
-            problems.append(f'{table.where(row)}: "{name}" {cause}')
-        else:
-            subject = _label(cells["subject"]) if has_subjects else ""
-            item = Item(_name(found[0], folder), found[0], _label(cells["label"]), subject)
-            if items.setdefault(found[0].resolve(), item) != item:
-                problems.append(f'{table.where(row)}: "{name}" has another label or subject above')
+        try:
+            if lacking := [column for column in needed if is_missing(cells[column])]:
+                raise InputError(f"no {lacking[0]}")
+            file, subject = files.find(cells["file"]), cells["subject"] if has_subjects else ""
+            lot = (
+                file.relative_to(path.parent) if path.parent in file.parents else file
+            ).as_posix()
+            item = Item("", file, _label(cells["label"]), lot, _label(subject))
+            first = items.setdefault(file.resolve(), item)
+            if (first.label, first.group) != (item.label, item.group):
+                raise InputError(f'"{cells["file"]}" has another label or subject above')
+        except InputError as error:
+            problems.append(f"{table.where(row)}: {error}")
     raise_problems(problems)
-    return list(items.values())
-
-
-def _by_ending(folder: Path) -> dict[str, list[Path]]:
-    """The pictures and videos below a folder, under each ending of their paths, in lower case."""
-    index: dict[str, list[Path]] = {}
-    for path in walk_files(folder):
-        parts = _label(_name(path, folder)).split("/")
-        for start in range(len(parts) if is_image(path) or is_video(path) else 0):
-            index.setdefault("/".join(parts[start:]), []).append(path)
-    return index
-
-
-def _name(path: Path, folder: Path) -> str:
-    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+    names = files.names([item.path for item in items.values()])
+    return [replace(item, name=names[item.path]) for item in items.values()]
 
 
 def sample(
@@ -172,7 +157,9 @@ def sample(
             beside = " beside the examples' subjects" if examples else ""
             raise_problems([f'{name}: class "{label}" has no usable picture{beside}', *problems])
     balanced = list(chain.from_iterable(zip(*chosen, strict=False)))
-    return Dataset(name, classes, balanced, shots, list(dict.fromkeys(problems)))
+    return Dataset(
+        name, classes, balanced, shots, [f"{name}: {p}" for p in dict.fromkeys(problems)]
+    )
 
 
 def _with_video_faces(
@@ -183,14 +170,15 @@ def _with_video_faces(
             yield item
             continue
         try:
-            crops = video_faces(item.path, item.name, sampling.frames, sampling.seed, cache)
+            crops = video_faces(item.path, item.lot, sampling.frames, sampling.seed, cache)
         except InputError as error:
-            problems.append(str(error))
+            problems.append(_problem(item, error))
             continue
         if not crops:
-            problems.append(f"{item.path}: no dog's face was found")
+            problems.append(f"{item.name}: no dog's face was found")
         for index, path in crops.items():
-            yield Item(f"{item.name}#{index}", path, item.label, item.group or item.name)
+            name, lot = f"{item.name}#{index}", f"{item.lot}#{index}"
+            yield Item(name, path, item.label, lot, item.group or item.name)
 
 
 def _ranked(items: Sequence[Item], seed: int) -> list[Item]:
@@ -201,7 +189,7 @@ def _ranked(items: Sequence[Item], seed: int) -> list[Item]:
         turns[item.group or item.name] += 1
         return turns[item.group or item.name]
 
-    return sorted(sorted(items, key=lambda item: digest(seed, item.name)), key=turn)
+    return sorted(sorted(items, key=lambda item: digest(seed, item.lot)), key=turn)
 
 
 def _examples(
@@ -220,6 +208,10 @@ def _readable(items: Iterable[Item], problems: list[str]) -> Iterator[Item]:
         try:
             pixels = picture_digest(load_picture(item.path))
         except InputError as error:
-            problems.append(str(error))
+            problems.append(_problem(item, error))
         else:
             yield replace(item, group=item.group or pixels[:12])
+
+
+def _problem(item: Item, error: InputError) -> str:
+    return str(error).replace(str(item.path), item.name)

@@ -161,7 +161,21 @@ def _solid(mask: Mask) -> Mask:
 
 
 class DogFinder(Protocol):
-    """What cuts dogs out. `name` changes whenever its results would."""
+    """What `Audit(finder=...)` takes: any object with these three members.
+
+    Pictures are uint8 (row, column, RGB). Boxes and masks are cached under `name`, so change it
+    whenever they would change.
+
+    Examples:
+        >>> class Middle(DogFinder):
+        ...     name = "the middle third"
+        ...     def boxes(self, picture):
+        ...         return np.array([[1, 1, 2, 2]]) * np.tile(picture.shape[1::-1], 2) / 3
+        ...     def mask(self, picture, boxes):
+        ...         return (blank(picture * 0, boxes) > 0).all(2)
+        >>> Middle().boxes(np.zeros((30, 60, 3), np.uint8)).tolist()
+        [[20.0, 10.0, 40.0, 20.0]]
+    """
 
     name: str
 

@@ -11,6 +11,7 @@ from mien.audit.prompts import Script
 from mien.audit.scenes import CONTROLS, ORIGINAL, Stage, swaps_background
 from mien.audit.scoring import split
 from mien.audit.verdicts import HEADLINES, Results, predictions_by_scene
+from mien.batch.results_folder import without_folders
 
 GALLERY_PAIRS = 12
 # Each column's heading and format, where they are not its name and the report's usual one.
@@ -38,7 +39,9 @@ def audit_page(
     tools |= {"matrix": _matrix, "flipped_pairs": _flipped_pairs, "headlines": HEADLINES}
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     filled = template.make_module(dict(tools, results=results, stages=stages, scripts=scripts))
-    problems = html.callout(html.bullets(results.problems[:50]), kind="warning")
+    problems = html.callout(
+        html.bullets(map(without_folders, results.problems[:50])), kind="warning"
+    )
     return html.page(
         "The dog, or the background?",
         *(html.section(*part) for part in vars(filled)["sections"].items() if part[1].strip()),

@@ -20,6 +20,7 @@ NO_BACKGROUND, BARS = "no_background", "bars"
 BACKGROUND_ONLY, FACE_ONLY = "background_only", "face_only"
 OTHER_CLASSES, _FROM = "other_classes", "from_"
 CONTROLS = (REPEAT, PASTED_BACK)
+NEED_NO_CUTOUT = (ORIGINAL, REPEAT, BARS, FACE_ONLY)
 _FIXED = (ORIGINAL, *CONTROLS, NO_BACKGROUND, BARS, BACKGROUND_ONLY, FACE_ONLY)
 
 
@@ -90,7 +91,7 @@ class Stage:
         if scene in (ORIGINAL, REPEAT):
             return picture
         if scene == BARS:
-            return draw_bars(picture, seeded(self.seed, item.name, scene))
+            return draw_bars(picture, seeded(self.seed, item.lot, scene))
         if scene == FACE_ONLY:
             return face_crop(Frame.from_rgb(picture))
         if scene == BACKGROUND_ONLY:
@@ -99,7 +100,7 @@ class Stage:
             return None
         behind = self._behind(scene, item, picture, mask)
         # One placement for all of a dog's scenes, so that only the background differs.
-        placement = seeded(self.seed, item.name)
+        placement = seeded(self.seed, item.lot)
         return None if behind is None else paste(picture, mask, behind, placement)
 
     @cached_property
@@ -107,7 +108,7 @@ class Stage:
         return lru_cache(maxsize=128)(load_picture)
 
     def _behind(self, scene: str, item: Item, picture: Image, mask: Mask) -> Image | None:
-        random = seeded(self.seed, item.name, scene)
+        random = seeded(self.seed, item.lot, scene)
         if scene == PASTED_BACK:
             return empty(picture, mask)
         if scene == NO_BACKGROUND:

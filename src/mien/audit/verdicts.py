@@ -1,7 +1,6 @@
 """From answers to verdicts: how often a scene changes the class, beyond what the controls do."""
 
 from dataclasses import dataclass, fields
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ from mien.audit.scoring import (
     score_table,
     split,
 )
-from mien.io.tables import write_csv
 from mien.report import p_equals
 from mien.stats.mixed import holm
 
@@ -146,7 +144,26 @@ def _obstacle(original: pd.Series, scenes: list[str]) -> str:
 
 @dataclass(frozen=True)
 class Results:
-    """Each table is saved as `<name>.csv`. `problems` lists what could not be read or asked."""
+    """An audit's tables. Each one that has rows is also saved as `<name>.csv`.
+
+    Shares are 0 to 1. A column's `_low` and `_high` are its 95% interval, by a bootstrap of
+    subjects.
+
+    Attributes:
+        answers: A row for each data set, model, prompt, scene and file: its `label`, the raw
+            `text`, and the `prediction` or the `error`.
+        scores: A row for each data set, model, prompt and scene: `accuracy`, `macro_f1` and others.
+        confusion: For each of those rows, the `count` of each `label` and `prediction`.
+        comparisons: Models, prompts and scenes in pairs, second less first.
+        drops: The fall in skill from one data set to another.
+        flips: For each scene, the share of answers that change, and its `excess` over the controls.
+        verdicts: A row for each data set, model and prompt: a `verdict` and its `reason`.
+        baseline_answers: The supervised baselines' predictions, in the form of `answers`.
+        baselines: Their scores.
+        problems: What could not be read or asked.
+
+    `Audit` has an example.
+    """
 
     answers: pd.DataFrame
     scores: pd.DataFrame
@@ -158,14 +175,6 @@ class Results:
     baseline_answers: pd.DataFrame
     baselines: pd.DataFrame
     problems: list[str]
-
-    def save(self, folder: Path) -> None:
-        """Write the tables that have rows, and remove an earlier run's others."""
-        for name in TABLES:
-            if len(table := getattr(self, name)):
-                write_csv(table, folder / f"{name}.csv")
-            else:
-                (folder / f"{name}.csv").unlink(missing_ok=True)
 
 
 TABLES = [field.name for field in fields(Results) if field.name != "problems"]

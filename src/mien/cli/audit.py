@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from mien.batch.progress import progress_bar
 from mien.cli import shared
+from mien.core.errors import UsageError
 
 if TYPE_CHECKING:
     from mien.audit.verdicts import Results
@@ -41,7 +42,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _add_design_options(parser)
     add = parser.add_argument_group("requests").add_argument
     add("--max-tokens", type=int, metavar="N", help="longest reply (2048)")
-    add("--temperature", type=float, metavar="T", help="default: the endpoint's own; 0 for hf:")
+    add(
+        "--temperature",
+        type=float,
+        metavar="T",
+        help="default: 0 for hf: and ollama:, else the endpoint's",
+    )
     add("--concurrency", type=int, metavar="N", help="requests at once (4)")
     add("--retries", type=int, metavar="N", help="after a time-out, 429 or server error (5)")
     add("--timeout", type=float, metavar="SECONDS", help="for one request (300)")
@@ -75,6 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
     """Print the verdicts, or for a dry run the counts."""
     from mien.audit import Audit, Design, Sampling, Settings
 
+    if arguments.rescore and not arguments.model:
+        raise UsageError("--rescore would do nothing here: name the --model whose answers to score")
     sampling = Sampling(**shared.given(arguments, Sampling))
     design = Design(**shared.given(arguments, Design), sampling=sampling)
     with _progress_by_step() as progress:

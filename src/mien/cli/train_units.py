@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from mien.cli import shared
 
@@ -17,9 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", type=Path, required=True, metavar="DIR", help="for the model and its scores")
     add("--media", type=Path, metavar="DIR", help="where the files are (default: beside CODES)")
-    add("--classifier", type=str.lower, choices=["svm", "trees"], default="svm")
-    add("--present-from", type=float, default=1, metavar="LEVEL", help="least intensity (1, or A)")
-    add("--folds", type=int, default=5, metavar="N", help="subject-wise folds (5)")
+    add("--classifier", type=str.lower, choices=["svm", "trees"], help="svm (default) or trees")
+    add("--present-from", type=float, metavar="LEVEL", help="least intensity (1, or A)")
+    add("--folds", type=int, metavar="N", help="subject-wise folds (5)")
     add("--jobs", type=int, metavar="N", help="files to work on at once (default: all cores)")
     shared.add_model_options(parser, describers=False)
 
@@ -29,14 +30,13 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.io.unit_codes import read_codes
     from mien.train.units import SKIPPED_FILE, train_units
 
-    codes = read_codes(arguments.codes, media=arguments.media, present_from=arguments.present_from)
+    def given(*names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+    codes = read_codes(arguments.codes, **given("media", "present_from"))
+    tracking, batch = shared.tracking_options(arguments), shared.batch_of(arguments)
     result = train_units(
-        codes,
-        arguments.out,
-        tracking=shared.tracking_options(arguments),
-        classifier=arguments.classifier,
-        folds=arguments.folds,
-        batch=shared.batch_of(arguments),
+        codes, arguments.out, tracking=tracking, batch=batch, **given("classifier", "folds")
     )
     print(result.scores.round(2).to_string(index=False, na_rep="", float_format="{:g}".format))
     if skipped := len(result.skipped):

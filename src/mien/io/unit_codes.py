@@ -9,6 +9,7 @@ import pandas as pd
 
 from mien.core.errors import InputError, UsageError
 from mien.core.files import is_image, is_video, walk_files
+from mien.io.media_folder import MediaFolder
 from mien.io.tables import Table, is_missing, parse_number, raise_problems, read_table
 
 MOST_ROWS = 300_000  # their features take 3 GB
@@ -27,45 +28,79 @@ _ALIASES = {
 
 @dataclass(frozen=True)
 class Codes:
-    """Row for row: what was coded, and each unit as 1, 0, or NaN where it was not coded."""
+    """Coded frames, row for row in both tables, as `read_codes` gives them.
 
-    rows: pd.DataFrame  # path, subject, and `frame` (from 0) or `time`, which a picture has as 0
+    Attributes:
+        rows: `path`, `file` (its name in results), `subject`, and `frame` (from 0) or `time`
+            (seconds), which a picture has as 0.
+        present: A column for each unit: 1, 0, or NaN where it was not coded.
+    """
+
+    rows: pd.DataFrame
     present: pd.DataFrame
 
 
 def read_codes(
     path: str | Path, *, media: str | Path | None = None, present_from: float = 1
 ) -> Codes:
-    """Read a table with `file`, `subject` and a column for each unit, or DISFA as distributed.
+    """Read coded frames for `train_units`, from a table or from DISFA as distributed.
 
-    Files are sought in `media`, or beside the table. Intensities count from `present_from` up.
+    Args:
+        path: A table with `file`, `subject`, for videos `frame` (from 0) or `time` (seconds), and
+            a column for each unit, such as AU12 or EAD101, that holds 0-5, A-E, yes or no. An
+            empty cell is not coded. Or a folder with DISFA's labels.
+        media: The folder that holds the pictures and videos; by default, the table's.
+        present_from: The least intensity that counts as present.
+
+    Returns:
+        The frames and their codes.
+
+    Raises:
+        InputError: With every row that cannot be used, and why.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Path(folder, "rex.mp4").touch()
+        ...     table = Path(folder, "codes.csv")
+        ...     _ = table.write_text("file,subject,frame,AU101\\nrex,Rex,5,C\\nrex,Rex,9,A")
+        ...     codes = read_codes(table, present_from=2)
+        >>> codes.rows["file"].tolist(), codes.present["AU101"].tolist()
+        (['rex.mp4', 'rex.mp4'], [1.0, 0.0])
     """
     if not 0 < present_from <= 5:
         raise UsageError(f"present_from must be over 0 and at most 5, not {present_from}")
     path = Path(path)
-    if path.is_dir():
-        rows, levels = _read_disfa(path, Path(media or path))
-    else:
-        rows, levels = _read_sheet(path, Path(media or path.parent))
+    files = MediaFolder(Path(media or (path if path.is_dir() else path.parent)))
+    if media and not files.folder.is_dir():
+        raise InputError(f"{media}: no such folder")
+    rows, levels = _read_disfa(path, files.folder) if path.is_dir() else _read_sheet(path, files)
     if len(rows) > MOST_ROWS:
         raise InputError(f"{path}: over the limit of {MOST_ROWS} coded frames; keep every n-th")
+    rows.insert(1, "file", rows["path"].map(files.names(set(rows["path"]))))
     present = (levels >= present_from).astype(float).where(levels.notna())
     return Codes(rows.reset_index(drop=True), present.reset_index(drop=True))
 
 
-def _read_sheet(path: Path, media: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _read_sheet(path: Path, files: MediaFolder) -> tuple[pd.DataFrame, pd.DataFrame]:
     table = read_table(path, required=["file", "subject"], aliases=_ALIASES)
     cells = table.cells
     if cells.empty:
         raise InputError(f"{path}: has a header but no coded rows")
-    paths = {name: media / name.replace("\\", "/") for name in cells["file"].unique()}
+    paths, problems = {}, []
+    for row, name in cells["file"].drop_duplicates().items():
+        try:
+            paths[name] = files.find(name)
+        except InputError as error:
+            paths[name] = files.folder / name
+            problems.append(f"{table.where(row)}: {error}")
     # Spellings of one name must not pass for two subjects, or folds would leak.
     subjects = cells["subject"].map(lambda name: " ".join(name.casefold().split()))
     rows = pd.DataFrame({"path": cells["file"].map(paths), "subject": subjects})
     clock = "frame" if "frame" in cells or "time" not in cells else "time"
     moments = table.numbers(clock) if clock in cells else pd.Series(np.nan, cells.index)
     rows[clock] = moments.mask(rows["path"].map(is_image).astype(bool), 0.0)
-    raise_problems(_row_problems(table, rows, clock))
+    raise_problems(problems + _row_problems(table, rows, clock))
     return rows, _levels(table)
 
 
@@ -79,11 +114,7 @@ def _row_problems(table: Table, rows: pd.DataFrame, clock: str) -> list[str]:
             rows["subject"] != rows["path"].map(first.set_index("path")["subject"])
         ),
     }
-    return [
-        f"{table.where(row)}: no such file: {path}"
-        for row, path in first["path"].items()
-        if not path.is_file()
-    ] + [f"{table.where(row)}: {text}" for text, bad in faults.items() for row in rows.index[bad]]
+    return [f"{table.where(i)}: {text}" for text, bad in faults.items() for i in rows.index[bad]]
 
 
 def _levels(table: Table) -> pd.DataFrame:
@@ -120,15 +151,20 @@ def _read_disfa(folder: Path, media: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     coded: dict[str, dict[str, pd.Series]] = {}
     for file in walk_files(folder):
         if name := re.fullmatch(r"(sn\d+)_au(\d+)\.txt", file.name.lower()):
-            coded.setdefault(name[1], {})[f"AU{int(name[2]):02}"] = _disfa_intensities(file)
+            units, unit = coded.setdefault(name[1], {}), f"AU{int(name[2]):02}"
+            if unit in units:
+                raise InputError(f"{folder}: holds {file.name} twice; give a folder with one")
+            units[unit] = _disfa_intensities(file)
     if not coded:
         raise InputError(f"{folder}: has no DISFA labels such as SN001_au12.txt; give a table")
-    videos = sorted(filter(is_video, walk_files(media)), key=lambda v: "left" not in v.name.lower())
-    rows, levels = [], []
+    videos, rows, levels = list(filter(is_video, walk_files(media))), [], []
     for subject, units in coded.items():
-        video = next((video for video in videos if subject in video.name.lower()), None)
-        if video is None:
-            raise InputError(f"{media}: has no video with {subject.upper()} in its name")
+        own = [video for video in videos if re.search(rf"{subject}(?!\d)", video.name.lower())]
+        # Both cameras show the same frames.
+        video, *others = [video for video in own if "left" in video.name.lower()] or own or [None]
+        if video is None or others:
+            count = "several videos" if others else "no video"
+            raise InputError(f"{media}: has {count} with {subject.upper()} in the name")
         levels.append(pd.DataFrame(units))
         rows.append(
             pd.DataFrame({"path": video, "subject": subject, "frame": levels[-1].index - 1})

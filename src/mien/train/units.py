@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import LinearSVC
 
 from mien.batch.inputs import Input
+from mien.batch.results_folder import claimed
 from mien.batch.runner import Batch, report_progress, worker_threads
 from mien.core.errors import InputError, UsageError
 from mien.core.files import atomic_path, is_image, write_text
@@ -45,6 +46,7 @@ MOST_COMPONENTS, VARIANCE_KEPT = 200, 0.95
 PCA_ROWS = 4000  # spread over the frames; more change little
 TREES = 150
 CERTAIN = 10.0  # the logit of a unit that a fold's training subjects never, or always, showed
+_MODEL_OPTIONS = ("species", "model", "device", "detector", "landmarker")
 _SPLITS = 2**TREE_DEPTH - 1
 
 
@@ -160,7 +162,13 @@ def _copy_tree(nodes: Any, heap: Arrays, source: int = 0, place: int = 0) -> Non
 
 @dataclass(frozen=True)
 class UnitTraining:
-    """`scores` has a row for each unit, and `skipped` for each coded frame that was not used."""
+    """What `train_units` found; both tables are also in its folder.
+
+    Attributes:
+        scores: A row for each unit: `frames`, `present`, and on held-out subjects `precision`,
+            `recall`, `f1` and `auc`, beside `f1_if_always_present`.
+        skipped: A row for each coded frame that was not used, with its `reason`.
+    """
 
     scores: pd.DataFrame
     skipped: pd.DataFrame
@@ -175,15 +183,57 @@ def train_units(
     folds: int = 5,
     batch: Batch | None = None,
 ) -> UnitTraining:
-    """Learn the units from faces that `tracking` finds (dogs by default), and write the folder.
+    """Learn action units from coded frames, and write a folder that `unit_model` takes.
 
     Scores come from subject-wise folds; the stored model is then fitted on all subjects.
+
+    Args:
+        codes: From `read_codes`. A unit must be present in two subjects and absent in two.
+        out: The folder to write. One that holds a model already is refused.
+        tracking: The model that finds the faces, such as `mien.LoadOptions(species="human")`.
+            The default is the dog's.
+        classifier: "svm" for a line, or "trees" for boosted trees.
+        folds: How many groups of subjects are held out in turn.
+        batch: Where the files are read, such as `mien.Batch(jobs=4)`. The default is one at a time.
+
+    Returns:
+        The scores, and the frames that were skipped.
+
+    Examples:
+        Three dogs, of which a lighter photo stands for the action:
+
+        >>> import tempfile, PIL.Image
+        >>> from importlib.resources import files
+        >>> from mien.train import read_codes
+        >>> home, lines = tempfile.TemporaryDirectory(), ["file,subject,AU101"]
+        >>> for dog in ("beagle", "boston", "corgi"):
+        ...     with PIL.Image.open(files("mien.simulate") / f"faces/{dog}.jpg") as photo:
+        ...         for code in (0, 1):
+        ...             photo.point(lambda v: v + 30 * code).save(f"{home.name}/{dog}{code}.png")
+        ...             lines.append(f"{dog}{code}.png,{dog},{code}")
+        >>> _ = (table := Path(home.name, "codes.csv")).write_text("\\n".join(lines))
+        >>> result = train_units(read_codes(table), Path(home.name, "units"), folds=3)
+        >>> result.scores[["unit", "frames", "present"]].values.tolist()
+        [['AU101', 6, 3]]
+        >>> home.cleanup()
     """
     out = Path(out)
-    options = replace(tracking or TrackingOptions(), unit_model=OFF, emotion_model=OFF)
+    options = _face_finding(tracking or TrackingOptions())
     _check(codes, out, options, classifier, folds)
     scheme = load_model(options).scheme
-    features, reasons = _features(codes.rows, options, batch or Batch(jobs=1))
+    with claimed(out):
+        result, arrays = _learn(codes, options, classifier, folds, batch or Batch(jobs=1))
+        write_csv(result.scores, out / SCORES_FILE)
+        write_csv(result.skipped, out / SKIPPED_FILE)
+        units = result.scores["unit"][result.scores["note"] == ""].tolist()
+        _write_model(out, arrays, units, scheme, classifier)
+    return result
+
+
+def _learn(
+    codes: Codes, options: TrackingOptions, classifier: str, folds: int, batch: Batch
+) -> tuple[UnitTraining, Arrays]:
+    features, reasons = _features(codes.rows, options, batch)
     used = reasons == ""
     subjects, present = codes.rows["subject"][used], codes.present[used]
     if not (units := _learnable(present, subjects)):
@@ -195,11 +245,17 @@ def train_units(
     arrays = fit_units(features, present[units].to_numpy(), classifier)
     scores = scores.set_index("unit").reindex(codes.present.columns.rename("unit")).reset_index()
     scores["note"] = np.where(scores["unit"].isin(units), "", "not learned: too few subjects")
-    skipped = codes.rows[~used].assign(reason=reasons[~used]).astype({"path": str})
-    write_csv(scores, out / SCORES_FILE)
-    write_csv(skipped, out / SKIPPED_FILE)
-    _write_model(out, arrays, units, scheme, classifier)
-    return UnitTraining(scores, skipped)
+    skipped = codes.rows[~used].drop(columns="path").assign(reason=reasons[~used])
+    return UnitTraining(scores, skipped), arrays
+
+
+def _face_finding(given: TrackingOptions) -> TrackingOptions:
+    """The options that choose the faces' model. The coded frames leave the others nothing to do."""
+    kept = {name: getattr(given, name) for name in _MODEL_OPTIONS}
+    usual = vars(type(given)()) | kept
+    if idle := [name for name, value in vars(given).items() if value not in (usual[name], OFF)]:
+        raise UsageError(f"{', '.join(idle)} would do nothing in learning units")
+    return TrackingOptions(**kept, unit_model=OFF, emotion_model=OFF)
 
 
 def _check(codes: Codes, out: Path, options: TrackingOptions, classifier: str, folds: int) -> None:

@@ -39,7 +39,7 @@ def test_without_a_detector_the_picture_is_the_face(portrait, detect_pixels):
 def test_without_a_landmarker_there_are_boxes_but_no_points(human):
     photo = human / "media/multi_face.jpg"
     full, boxes = (mien.detect(photo, species="human", landmarker=c) for c in ("default", "off"))
-    assert set(boxes) == {"box", "emotions", "face_confidence", "status", "segment"}
+    assert set(boxes) == {"box", "emotions", "face_confidence", "status", "segment", "brightness"}
     edges = [np.sort(tracks["box"].values[0], axis=1) for tracks in (full, boxes)]
     assert np.abs(edges[0] - edges[1]).mean() < 0.1 * np.mean(edges[0][2] - edges[0][0])
 
@@ -64,7 +64,7 @@ def test_an_emotion_folder_replaces_the_network(portrait, detect_pixels, emotion
         detect_pixels(portrait, emotion_model=emotion_folder)
 
 
-def test_a_folder_replaces_detector_and_landmarker(shared):
+def test_a_folder_replaces_detector_and_landmarker(shared, makers_weights):
     photo, dog = min((shared / "data/dogflw/photos").iterdir()), BUNDLED / "dog"
     replaced = mien.detect(photo, species="human", detector=dog, landmarker=dog)
     assert replaced["position"].notnull().any()
@@ -95,7 +95,8 @@ def test_train_units_learns_smiles_and_detect_uses_them(human, tmp_path, capsys)
     command = [*map(str, command), "--species", "human", "--jobs", "1", "--folds", "2"]
     assert main(command) == 0
     assert "1 of 33 rows" in capsys.readouterr().err
-    assert pd.read_csv(out / "skipped.csv")["reason"].tolist() == ["several faces"]
+    skipped = pd.read_csv(out / "skipped.csv").drop(columns=["subject", "frame"])
+    assert skipped.values.tolist() == [[".../multi_face.jpg", "several faces"]]
     assert pd.read_csv(out / "scores.csv")["auc"].item() > 0.8
     neutral, smiling = (mien.detect(p[-1], species="human", unit_model=out) for p in photos)
     assert neutral["unit"].values.tolist() == ["AU12"]
