@@ -1,10 +1,11 @@
+import gzip
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from mien import InputError, read_events
+from mien import InputError, UsageError, read_events
 from mien.io.events import COLUMNS
 
 SHORT, LONG = "video_test_25fps_180s.mp4", "video_test_25fps_360s.mp4"
@@ -101,6 +102,10 @@ def test_a_typed_table_is_read(tmp_path):
         ("e.csv", "Time,Behavior,Status\n1,sit,STOP\n", "out of turn"),
         ("e.csv", "behavior,start,end\nsit,5,2\n", "row 2"),
         ("e.csv", "behavior,note\nsit,x\n", "no column"),
+        ("e.csv", "Time,Behavior\n1,sit\n2.5,\n", "row 3: needs a time and a behavior"),
+        ("e.csv", "behavior,start,Start\nsit,1,2\n", '2 columns are named "start"'),
+        ("e.tsv", "behavior\tstart\nsit\t8,475\n", "decimal or thousands"),
+        ("e.boris.gz", "not zipped", "damaged"),
         ("e.boris", '{"observations": {', "damaged"),
     ],
 )
@@ -108,3 +113,63 @@ def test_bad_events_name_the_file_and_the_cause(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
         read_events(tmp_path / name)
+
+
+PROJECT = {
+    "behaviors_conf": {"0": {"code": "sit", "type": "State event"}},
+    "observations": {
+        "o": {"file": {"1": ["a.mp4"]}, "events": [[1, "", "sit", ""], [3, "", "sit", ""]]}
+    },
+}
+EXPORT = "Observation id\tSource\tMedia duration (s)\tBehavior\tBehavior type\tStart (s)\tStop (s)"
+
+
+def spans(path, text=None):
+    if text:
+        path.write_text(text)
+    return read_events(path)[["file", "behavior", "start", "end"]].fillna(-1).values.tolist()
+
+
+def test_a_compressed_project(tmp_path):
+    (tmp_path / "p.boris.gz").write_bytes(gzip.compress(json.dumps(PROJECT).encode()))
+    assert spans(tmp_path / "p.boris.gz") == [["a.mp4", "sit", 1, 3]]
+
+
+def test_boris_times_with_decimal_commas_are_no_thousands(tmp_path):
+    text = f"{EXPORT}\no\tplayer #1:a.mp4;b.mp4\t5,000;9,000\tsit\tSTATE\t8,475\t10,000\n"
+    assert spans(tmp_path / "e.tsv", text) == [["b.mp4", "sit", 3.475, 5]]
+
+
+def test_one_sure_decimal_comma_settles_a_typed_table(tmp_path):
+    text = "behavior\tstart\tend\nsit\t8,475\t9,5\n"
+    assert spans(tmp_path / "e.tsv", text) == [["", "sit", 8.475, 9.5]]
+
+
+@pytest.mark.parametrize(("files", "start"), [("a", 1750000005), ("a;b", 1750000005), ("a;b", 40)])
+def test_events_on_a_clock_that_the_export_lacks_keep_their_file(tmp_path, caplog, files, start):
+    row = f"o\tplayer #1:{files}\t30;30\tsit\tSTATE\t{start}\t{start + 5}\ta"
+    assert spans(tmp_path / "e.tsv", f"{EXPORT}\tMedia file name\n{row}") == [["a", "sit", -1, -1]]
+    assert ".boris project" in caplog.text
+
+
+def test_bins_of_time_become_states_and_other_times_stay_points(tmp_path):
+    bins = "".join(f"{n / 2},,{name}\n" for n, name in enumerate(["", "sit", "sit", "", "run"]))
+    assert spans(tmp_path / "e.csv", f"Time,Place,Behaviour\n{bins}") == [
+        ["", "sit", 0.5, 1.5],
+        ["", "run", 2, 2.5],
+    ]
+    barks = spans(tmp_path / "e.csv", "Time,Behaviour\n1,bark\n2,bark\n3,bark\n")
+    assert barks == [["", "bark", time, time] for time in (1, 2, 3)]
+
+
+def test_columns_that_are_not_needed_may_clash(tmp_path):
+    text = "Behavior,Start,Stop,Note,note\nsit,1,2,a,b\n"
+    assert spans(tmp_path / "e.csv", text) == [["", "sit", 1, 2]]
+
+
+@pytest.mark.parametrize("option", [{"player": 2}, {"durations": {"a.mp4": 9}}])
+def test_options_that_cannot_apply_are_refused(tmp_path, option):
+    for name, text in {"p.boris": json.dumps(PROJECT), "e.csv": "behavior,start\nsit,1\n"}.items():
+        (tmp_path / name).write_text(text)
+        with pytest.raises(UsageError, match=next(iter(option))):
+            read_events(tmp_path / name, **option)

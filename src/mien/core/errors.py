@@ -3,6 +3,7 @@
 import csv
 import importlib
 import logging
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,7 +13,7 @@ from typing import Any
 # What parsers raise on a file that is not what it claims to be.
 DAMAGE = (
     *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError),
-    *(ArithmeticError, RuntimeError, csv.Error),
+    *(ArithmeticError, RuntimeError, csv.Error, zlib.error),
 )
 
 

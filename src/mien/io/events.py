@@ -1,22 +1,27 @@
-"""Coded events: BORIS projects and exports, and plain tables of behaviours with their times.
+"""Coded events: BORIS projects and exports, Solomon Coder, and tables of behaviours with times.
 
 BORIS keeps one clock for an observation. It includes the observation's time offset and runs on
-across chained videos, so its times are not those of any one file until they are placed here.
+across chained videos, so its times are not those of any one file until they are placed here. It can
+also be set to the videos' creation dates, which only the project records.
+
+Solomon Coder writes a row for every bin of time, filled or not.
 """
 
+import gzip
 import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError, UsageError, blaming, notice
-from mien.core.files import check_file, read_text
-from mien.io.tables import Table, column_name, parse_number, read_table
+from mien.core.files import check_file, decode
+from mien.io.tables import MAX_BYTES, Table, column_name, parse_number, read_table
 
 COLUMNS = ["observation", "file", "subject", "behavior", "modifiers", "start", "end"]
 _ALIASES = {
@@ -26,6 +31,11 @@ _ALIASES = {
     **dict.fromkeys(("behaviour", "event"), "behavior"),
     "observation_id": "observation",
 }
+_USED = re.compile(
+    r"observation|file|subject|behavior(_type)?|modifiers?(_\d+)?|start|end|time|status|source"
+    r"|time_offset_s|media_duration_s|total_length"
+)
+DATES_FROM = 1e8  # seconds: three years, so a later time is a date
 # Each media file, with the moment on the observation's clock at which it begins; NaN if unknown.
 Playlist = list[tuple[str, float]]
 
@@ -48,30 +58,48 @@ Observation = tuple[str, list[Event], Playlist]
 def read_events(
     path: str | Path, *, player: int = 1, durations: Mapping[str, float] | None = None
 ) -> pd.DataFrame:
-    """A row for each event: observation, file, subject, behavior, modifiers, start and end.
+    """Coded behaviours, each with its times within its own video.
 
-    `start` and `end` are seconds within `file`, and equal for a point event; a state that runs
-    across chained videos has a row for each. They are NaN where the source does not settle them.
-    `coded_start` and `coded_end` are the times as BORIS shows them.
+    Args:
+        path: A BORIS project (.boris or .boris.gz) or export, a Solomon Coder export, or a table
+            with the columns behavior, start and optionally end, file and subject.
+        player: Which of a project's simultaneous cameras to give the times for.
+        durations: Chained videos' lengths in seconds, by name and in playing order, for exports
+            from before BORIS 8, which lack them.
 
-    `player` picks among a project's simultaneous cameras. `durations` gives chained videos'
-    lengths in seconds, in playing order, for exports from before BORIS 8, which lack them.
+    Returns:
+        A row for each event: observation, file, subject, behavior, modifiers, start and end.
+        `start` and `end` are seconds within `file`, equal for a point event, and NaN where the
+        source does not settle them. A state that runs across chained videos has a row for each.
+        `coded_start` and `coded_end` are the times as BORIS shows them.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "events.csv")
+        ...     _ = path.write_text("Video;Behaviour;Start;Stop\\nrex.mp4;play;1,5;4")
+        ...     read_events(path)[["file", "behavior", "start", "end"]].values.tolist()
+        [['rex.mp4', 'play', 1.5, 4.0]]
     """
     path = Path(path)
     check_file(path)
-    if path.suffix.lower() in (".boris", ".json"):
+    if path.suffix.lower() in (".boris", ".json", ".gz"):
+        if durations:
+            raise UsageError(f"{path}: a project holds its videos' durations; give none")
         observations = _read_project(path, player)
     elif player != 1:
         raise UsageError(f"{path}: only a .boris project holds the offset of player {player}")
     else:
         observations = list(_read_export(path, durations or {}))
+    if not observations and player != 1:
+        raise UsageError(f"{path}: no observation has a video in player {player}")
     rows = [row for observation in observations for row in _placed(*observation)]
     events = pd.DataFrame(rows, columns=[*COLUMNS, "coded_start", "coded_end"])
     if unplaced := sorted(set(events["file"][events["start"].isna()])):
         notice(
             path,
             f"does not say when {', '.join(unplaced)} began, so the events there have no times; "
-            "use the .boris project, or an export from BORIS 8 or later",
+            "use the .boris project, which does",
         )
     return events.astype(dict.fromkeys(events.columns[5:], float))
 
@@ -109,13 +137,21 @@ def _slashed(file: str) -> str:
 
 def _read_project(path: Path, player: int) -> list[Observation]:
     with blaming(path, "not a BORIS project, or a damaged one"):
-        project = json.loads(read_text(path))
+        project = json.loads(decode(_unzipped(path))[0])
         kinds = {entry["code"]: entry["type"] for entry in project["behaviors_conf"].values()}
         return [
             (name, _project_events(path, name, entry, kinds), _playlist(entry, player))
             for name, entry in project["observations"].items()
             if player == 1 or (entry.get("file") or {}).get(str(player))
         ]
+
+
+def _unzipped(path: Path) -> bytes:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"over the limit of {MAX_BYTES // 10**6} MB for a project")
+    return content
 
 
 def _playlist(entry: dict[str, Any], player: int) -> Playlist:
@@ -154,18 +190,32 @@ def _project_events(
 
 
 def _read_export(path: Path, durations: Mapping[str, float]) -> Iterator[Observation]:
-    table = read_table(path, required=["behavior"], aliases=_ALIASES)
+    table = read_table(path, required=["behavior"], aliases=_ALIASES, used=_USED.fullmatch)
     cells = table.cells
     if "start" not in cells and "time" not in cells:
         raise InputError(f'{path}: has no column "Start (s)", "start" or "Time"')
+    if durations and not (
+        "total_length" in cells and {*map(_slashed, durations)} & {*_files(table)}
+    ):
+        raise UsageError(f"{path}: durations are for the chained videos that an old export names")
     # Exports from before BORIS 8 state the observation and its offset above the header.
     above = table.above if "status" in cells and "observation" not in cells else []
     preamble = {column_name(row[0]): row[1] for row in above if len(row) > 1}
     names = cells.get("observation", pd.Series(preamble.get("observation_id", ""), cells.index))
     for name, rows in cells.groupby(names, sort=False):
         part = Table(path, rows, table.separator)
-        events = _whole_events(part) if "start" in cells else _paired_edges(part)
-        yield str(name), events, _export_playlist(part, events, preamble, durations)
+        events = _whole_events(part) if "start" in cells else _binned(part) or _paired_edges(part)
+        yield (
+            str(name),
+            events,
+            _settled(_export_playlist(part, events, preamble, durations), events),
+        )
+
+
+def _seconds(table: Table, column: str) -> pd.Series:
+    """BORIS gives three decimals, which must not be taken for thousands."""
+    is_boris = any(name in table.cells for name in ("behavior_type", "status", "total_length"))
+    return table.numbers(column, thousands=not is_boris)
 
 
 def _labels(table: Table) -> list[tuple[str, str, str]]:
@@ -184,8 +234,8 @@ def _files(table: Table) -> list[str]:
 
 
 def _whole_events(table: Table) -> list[Event]:
-    starts = table.numbers("start")
-    ends = table.numbers("end") if "end" in table.cells else starts
+    starts = _seconds(table, "start")
+    ends = _seconds(table, "end") if "end" in table.cells else starts
     if "behavior_type" not in table.cells:  # in a typed table, no end marks a point event
         ends = ends.fillna(starts)
     for row in starts.index[~(ends >= starts) | (table.cells["behavior"] == "")]:
@@ -194,15 +244,34 @@ def _whole_events(table: Table) -> list[Event]:
     return [Event(*label, start, end, file) for label, start, end, file in rows]
 
 
+def _binned(table: Table) -> list[Event]:
+    """States from a row for each bin of time; none if the rows are anything else."""
+    cells = table.cells
+    if "behavior_type" in cells or "status" in cells or len(cells) < 3:
+        return []
+    times = _seconds(table, "time").to_numpy()
+    width = (times[-1] - times[0]) / (len(times) - 1)
+    is_even = width > 0 and np.allclose(np.diff(times), width, rtol=0.05)
+    if not (is_even and ((cells["behavior"] == "").any() or (times[0] == 0 and len(cells) >= 10))):
+        return []
+    notice(table.path, f"its rows are read as bins of {width:g} s, and runs of them as states")
+    events, edges, first = [], [*times, times[-1] + width], 0
+    for (label, file), run in groupby(zip(_labels(table), _files(table), strict=True)):
+        last = first + len(list(run))
+        events += [Event(*label, edges[first], edges[last], file)] if label[1] else []
+        first = last
+    return events
+
+
 def _paired_edges(table: Table) -> list[Event]:
     cells = table.cells
     edges = cells.get("behavior_type", cells.get("status", pd.Series("POINT", cells.index)))
     events: list[Event] = []
     running: dict[tuple[str, str, str], tuple[int, float, str]] = {}
     rows = zip(cells.index, _labels(table), edges.str.upper(), _files(table), strict=True)
-    for (row, label, edge, file), time in zip(rows, table.numbers("time"), strict=True):
-        if math.isnan(time):
-            raise InputError(f"{table.where(row)}: has no time")
+    for (row, label, edge, file), time in zip(rows, _seconds(table, "time"), strict=True):
+        if math.isnan(time) or not label[1]:
+            raise InputError(f"{table.where(row)}: needs a time and a behavior")
         if edge == "POINT":
             events.append(Event(*label, time, time, file))
         elif edge == "START" and label not in running:
@@ -218,6 +287,19 @@ def _paired_edges(table: Table) -> list[Event]:
     for label, (row, *_) in running.items():
         raise InputError(f'{table.where(row)}: "{label[1]}" never stops; is the file cut short?')
     return events
+
+
+def _settled(playlist: Playlist, events: list[Event]) -> Playlist:
+    """The playlist, or one without times if the events are on another clock than it says."""
+    offset = playlist[0][1] if playlist else 0
+    for event in (event for event in events if event.file):
+        near = event._replace(start=event.start - 1, end=event.start + 1)
+        is_astray = event.file not in [file for file, *_ in _pieces(near, playlist)]
+        # With an offset, it is the file that BORIS names that is not to be trusted.
+        is_astray &= not offset and event.file in dict(playlist)
+        if is_astray or event.start - offset > DATES_FROM:
+            return [(event.file, math.nan)]
+    return playlist
 
 
 def _export_playlist(

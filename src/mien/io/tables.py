@@ -30,6 +30,7 @@ MAX_BYTES, MAX_CELLS = 200_000_000, 50_000_000
 HEADER_WITHIN = 200  # rows
 MAX_PROBLEMS_LISTED = 30
 
+_SEPARATORS = ",;\t|"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x00\x1a"))
 # The minus sign, and the full-width forms of East Asian keyboards.
@@ -69,8 +70,11 @@ class Table:
         """The start of a message about a row."""
         return f"{self.path.name}, row {row}"
 
-    def numbers(self, column: str) -> pd.Series:
-        """A column as floats, NaN where missing; one error lists every cell that is no number."""
+    def numbers(self, column: str, *, thousands: bool = True) -> pd.Series:
+        """A column as floats, NaN where missing; one error lists every cell that is no number.
+
+        Without `thousands`, a lone mark, as in 8,475, is known to be a decimal one.
+        """
         cells = self.cells[column]
         values = cells.map(parse_number).astype(float)
         problems = [
@@ -80,19 +84,26 @@ class Table:
         problems += [
             f'{self.where(row)}: {column} "{cells[row]}" could be a decimal or thousands; '
             "write numbers without thousands separators, and with one kind of decimal mark"
-            for row in self._ambiguous(cells)
+            for row in self._ambiguous(cells, thousands)
         ]
         raise_problems(problems)
         return values
 
-    def _ambiguous(self, cells: pd.Series) -> list[int]:
+    def _ambiguous(self, cells: pd.Series, thousands: bool) -> list[int]:
         """Rows such as 1,234 whose mark is not the one that the column uses for decimals."""
         doubtful = cells.map(lambda cell: bool(_COULD_BE_THOUSANDS.fullmatch(cell))).astype(bool)
         marks = {mark for mark in ".," if any(mark in cell for cell in cells[~doubtful])}
-        if not marks:
-            comma_only = self.separator == ";" and not any("." in cell for cell in cells)
-            marks = {","} if comma_only else {"."}
+        if not marks and doubtful.any():
+            is_comma = not thousands or self.separator == ";" or self._has_decimal_commas()
+            marks = {","} if is_comma and not any("." in cell for cell in cells) else {"."}
         return [row for row, cell in cells[doubtful].items() if marks != {cell[-4]}]
+
+    def _has_decimal_commas(self) -> bool:
+        """Whether some cell, in any column, can only be a number with a decimal comma."""
+        cells = pd.unique(self.cells.to_numpy().ravel())
+        return any(re.fullmatch(r"-?(0,\d+|\d+,\d{1,2})", cell) for cell in cells) and not any(
+            re.fullmatch(r"-?\d+\.\d+", cell) for cell in cells
+        )
 
 
 def read_table(
@@ -128,11 +139,12 @@ def read_table(
 def sniff(text: str, required: Sequence[str], aliases: Aliases) -> tuple[str, Header]:
     """The separator that gives the text its best header, and that header."""
     headers = {}
-    for separator in ",;\t|":
+    for separator in sorted(_SEPARATORS, key=lambda mark: -text.count(mark, 0, 20_000)):
         headers[separator] = header = _find_header(split_rows(text, separator), required, aliases)
         if required and header.fit > (0, 1):
-            break
-    return max(headers.items(), key=lambda item: item[1].fit)
+            return separator, header
+    separator = max(_SEPARATORS, key=lambda mark: headers[mark].fit)
+    return separator, headers[separator]
 
 
 def split_rows(text: str, separator: str) -> Iterator[list[str]]:
