@@ -15,6 +15,7 @@ from mien.core.errors import InputError, notice
 from mien.core.files import decode
 from mien.io.tables import sniff, split_rows, unguarded
 
+BRACKETS = str.maketrans("[],", "   ")  # turns a list that was printed into a cell into words
 _SAMPLE_BYTES = 1 << 17
 _MISSING = [
     *("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan", "NAN", "-nan"),
@@ -44,6 +45,8 @@ class NumberTable:
         self.above, self.names = header.above, header.cells
         rows = islice(split_rows(text, self._separator), len(self.above) + 1, None)
         self.first_rows = list(islice(filter(any, rows), 2))
+        if not self.first_rows and path.stat().st_size < _SAMPLE_BYTES:
+            raise InputError("has a header but no frames")
         # Skipping spaces halves pandas' speed, and only a quotation mark after one needs it.
         self._spaced_quotes = f'{self._separator} "' in text
         self._decimal = _decimal_mark(text, self._separator)

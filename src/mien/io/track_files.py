@@ -3,7 +3,7 @@
 import importlib
 import numbers
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from mien.core.errors import DAMAGE, InputError, UsageError, blaming
 from mien.core.files import check_file
 from mien.core.scheme import Scheme, load_scheme
 from mien.core.tracks import source_of, validate_tracks
-from mien.io.formats.naming import with_known_scheme, with_scheme
+from mien.io.formats.identities import break_at_jumps
+from mien.io.formats.naming import IMPLIED, with_known_scheme, with_scheme, without_absolute_paths
 from mien.io.formats.records import Source
 
 _BINARY_SUFFIXES = {".nc", ".h5", ".hdf5", ".slp", ".nwb", ".parquet"}
@@ -29,6 +30,7 @@ WRITERS = {
     "coco": "coco.write",
 }
 _BY_SUFFIX = {".nc": "netcdf", ".csv": "long", ".parquet": "parquet", ".json": "coco"}
+SUFFIXES = dict.fromkeys(WRITERS, ".csv") | {name: suffix for suffix, name in _BY_SUFFIX.items()}
 _SYNONYMS = {"nc": "netcdf", "dlc": "deeplabcut", "csv": "long"}
 _READS = (
     "mien, movement, DeepLabCut, Lightning Pose, SLEAP, NWB, OpenFace, Py-Feat, iMotions, "
@@ -42,6 +44,8 @@ _TABLES = {
     "deeplabcut": r"^scorer,(dlc|.*\s+(bodyparts|individuals),)|^bodyparts,.*\s+coords,",
     "eld": r"\bframe_count,time_sec,id,conf,landmarks\b",
     "tidy": r"^(?=.*\bface_confidence\b)(?=.*\bsegment\b)(?=.*\bstatus\b)",
+    "sleap.read_csv": r"^(?=.*\bframe_idx\b)(?=.*(\.x,|\bnode,))",
+    "openface.read_version_3": r"^(?=.*\bface_detection\b)(?=.*\blandmarks\b)",
     "pyfeat": r"\bfacerectx,|,facerectx$",
     "imotions": r"^#study\b.*:|^#info,|^(?=.*\beventsource\b)(?=.*\btimestamp\b)",
     "openface": r"^(?=.*\b(confidence|success),)(?=.*\b(gaze_0_x|pose_tx|x_67|au01_[rc])\b)"
@@ -163,29 +167,57 @@ def read(
         for dim in ("keypoint", "individual"):
             if dim in tracks.dims and (labels := tracks.get_index(dim)).has_duplicates:
                 raise InputError(f'two {dim}s are named "{labels[labels.duplicated()][0]}"')
-        return with_scheme(tracks, meaning) if meaning else with_known_scheme(tracks)
+        tracks = with_scheme(tracks, meaning) if meaning else with_known_scheme(tracks)
+        # A scheme picks out the face, which can jump where a whole body did not.
+        is_checked = source.is_own and not (
+            meaning and tracks.attrs.get("face_confidence") == IMPLIED
+        )
+        return tracks if is_checked else break_at_jumps(tracks, path)
 
 
-def output_format(path: Path, to: str | None) -> str:
-    """The format that `to`, or else the file's suffix, asks for."""
-    asked = _BY_SUFFIX.get(path.suffix.lower(), "") if to is None else to.lower()
-    if (name := _SYNONYMS.get(asked, asked)) not in WRITERS:
-        ways = f"end the name in {', '.join(_BY_SUFFIX)}, or give one of {', '.join(WRITERS)}"
+def output_format(path: Path, to: str | None, others: Mapping[str, str] | None = None) -> str:
+    """The format that `to`, or else the suffix, asks for. `others` adds formats with suffixes."""
+    suffixes, suffix = SUFFIXES | dict(others or {}), path.suffix.lower()
+    asked = _BY_SUFFIX.get(suffix, "") if to is None else to.lower()
+    if (name := _SYNONYMS.get(asked, asked)) not in suffixes:
+        ways = f"end the name in {', '.join(_BY_SUFFIX)}, or give one of {', '.join(suffixes)}"
         raise UsageError(f"{path}: {ways}" + (f', not "{to}"' if to else ""))
+    if suffix != suffixes[name] and suffix in (*_BY_SUFFIX, *_BINARY_SUFFIXES, ".tsv", ".xlsx"):
+        raise UsageError(
+            f"{path}: {name} is not written as {suffix}; end the name in {suffixes[name]}"
+        )
     return name
 
 
 def write(tracks: xr.Dataset, path: str | Path, *, to: str | None = None) -> None:
-    """Write tracks atomically, as netcdf, long, wide, parquet, deeplabcut or coco.
+    """Write tracks to a file, replacing it only once the new one is whole.
 
-    Without `to` the suffix decides: .nc, .csv (long), .parquet or .json (coco).
+    No absolute path is written: one in an attribute or a picture's name loses its folders.
+
+    Args:
+        tracks: The track container, from `mien.detect` or `mien.read`.
+        path: Where to write. Without `to` its suffix decides: .nc, .csv (long), .parquet or .json.
+        to: netcdf or parquet, which keep everything; long or wide, which are CSV tables of all
+            values; or deeplabcut or coco, which keep points (pixels) and their confidence.
+
+    Examples:
+        >>> import tempfile
+        >>> from mien.core.tracks import build_tracks
+        >>> tracks = build_tracks(
+        ...     time=[0], position=[[[[30]], [[40]]]], keypoints=["nose"], software="me", source="a"
+        ... )
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     write(tracks, Path(folder, "rex.csv"), to="wide")
+        ...     print(Path(folder, "rex.csv").read_text(), end="")
+        time,frame,individual,status,segment,face_confidence,x.nose,y.nose,confidence.nose
+        0,0,1,1,0,1,30,40,1
     """
     path = Path(path)
     name = output_format(path, to)
     validate_tracks(tracks)
     if name in ("deeplabcut", "coco") and "position" not in tracks:
         raise InputError(f"{source_of(tracks)}: holds no landmarks, all that {name} stores")
-    _function(WRITERS[name])(tracks, path)
+    _function(WRITERS[name])(without_absolute_paths(tracks), path)
 
 
 def _function(name: str) -> Callable[..., Any]:

@@ -5,11 +5,11 @@ import pickle
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import mien
-from mien.cli import main
 from mien.io.track_files import holds_tracks
 
 DLC = (
@@ -64,6 +64,7 @@ def test_a_file_saved_again_by_a_spreadsheet_reads_the_same(load, saved):
     [
         (DLC + ROWS[:-8], "row 5 is cut short"),
         (DLC + "\n", "no frames"),
+        ("frame,timestamp,confidence,success\n", "no frames"),
         (DLC[:20], "cut short"),
         (DLC + ROWS + "2,1,2,3,4,5,6,7\n", "row 6 has 8 cells"),
         (DLC + ROWS.replace("0.7", "high"), 'row 5: "high"'),
@@ -203,22 +204,6 @@ def test_a_small_file_that_declares_a_vast_array_is_refused(tmp_path):
         mien.read(tmp_path / "clip.h5", fps=25)
 
 
-def test_convert_overwrites_nothing_unasked(tmp_path, capsys):
-    source, target = tmp_path / "in.csv", tmp_path / "out.nc"
-    source.write_text(DLC + ROWS)
-
-    def convert(output, *options):
-        return main(["convert", str(source), str(output), *options])
-
-    assert (convert(target), target.exists()) == (1, False)
-    assert "--fps" in capsys.readouterr().err
-    assert [convert(target, "--fps", "10"), convert(target, "--fps", "20")] == [0, 2]
-    assert mien.read(target).attrs["fps"] == 10
-    assert convert(target, "--fps", "20", "--overwrite") == 0
-    assert convert(source, "--fps", "20", "--overwrite") == convert(tmp_path / "out.xyz") == 2
-    assert source.read_text() == DLC + ROWS
-
-
 def test_a_rate_for_other_files_does_not_retime_one_that_has_times(load):
     timed = "frame,timestamp,confidence,success,AU01_r\n1,0,1,1,2\n2,0.1,1,1,2\n"
     own, forced = load(timed, fps=None, fallback_fps=25), load(timed, fps=50, fallback_fps=25)
@@ -233,3 +218,129 @@ def test_a_rate_for_other_files_does_not_retime_one_that_has_times(load):
 def test_a_part_that_the_file_lacks_is_refused(load, content):
     with pytest.raises(mien.InputError, match="part"):
         load(content, part="b.mp4")
+
+
+def two_dogs(scorer, names, swap):
+    """Still dogs at x = 100 and 500, whose columns change places in frames 3-5 if `swap`."""
+    columns = pd.MultiIndex.from_product(
+        [[scorer], names, ["eye", "ear"], ["x", "y", "likelihood"]],
+        names=["scorer", "individuals", "bodyparts", "coords"],
+    )
+    rows = np.tile([[x, 50, 1, x + 60, 20, 1] for x in (100.0, 500.0)], (8, 1, 1))
+    rows[3:6] = rows[3:6, ::-1] if swap else rows[3:6]
+    rows[7, 1] = -1
+    return pd.DataFrame(rows.reshape(8, -1), columns=columns).to_csv()
+
+
+def test_superanimals_ranks_are_followed_by_place(load, caplog):
+    swapped, in_order = (
+        load(two_dogs("superanimal_quadruped", ["animal0", "animal1"], swap)) for swap in (1, 0)
+    )
+    xr.testing.assert_identical(swapped, in_order)
+    assert (swapped["position"].sel(individual="animal0", keypoint="eye", space="x") == 100).all()
+    assert not caplog.text
+
+
+def test_named_individuals_keep_their_names_but_break_where_they_jump(load, caplog):
+    tracks = load(two_dogs("DLC", ["rex", "bo"], swap=True))
+    assert tracks["segment"].sel(individual="rex").values.tolist() == [0, 0, 0, 1, 1, 1, 2, 2]
+    assert "jump at 0.12 s (4 in all)" in caplog.text
+
+
+def test_a_quick_head_and_unsure_points_are_no_jump(load):
+    rows = [f"{n},{20 * n},0,1,{20 * n + 60},0,1" for n in range(4)] + ["4,900,0,0.1,700,9,0.1"]
+    assert not load("\n".join([DLC, *rows]))["segment"].any()
+
+
+@pytest.mark.parametrize("case", [str, str.upper, str.lower, str.swapcase])
+@pytest.mark.parametrize("groups", ["xyXYZ", "xy", "XYZ"])
+def test_openface_pixels_are_told_from_millimetres_in_any_case(load, case, groups):
+    header = "frame,confidence,success,AU01_r," + ",".join(
+        f"{axis}_{n}" for axis in groups for n in range(68)
+    )
+    values = (str(n + 100 * "xyXYZ".index(axis)) for axis in groups for n in range(68))
+    tracks = load(f"{case(header)}\n1,1,1,2,{','.join(values)}\n")
+    if "x" in groups:
+        assert flat(tracks["position"].sel(keypoint="chin")).tolist() == [8, 108]
+    else:
+        assert "position" not in tracks
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_openface_3(load, separator):
+    def face(frame, rank, x):
+        points = [[x + n, 2 * n] for n in range(98)]
+        box = [x, 0, x + 97, 194, 0.9, *[0] * 10]
+        return ["2026-01-01 10:00:00", "a.mp4", frame, rank, box, points, 1, 0.5, 0, [[0.25] * 8]]
+
+    rows = [face(0, 0, 0), face(0, 1, 500), face(1, 0, 500), face(1, 1, 0), [None, "a.mp4", 2]]
+    rows[-1] += [None] * 7
+    names = "timestamp video_path frame_index face_id face_detection landmarks emotion"
+    table = pd.DataFrame(rows, columns=f"{names} gaze_yaw gaze_pitch action_units".split())
+    tracks = load(table.to_csv(sep=separator, index=False)).sel(individual="1")
+    numbers = {"chin": 16, "nose_tip": 54, "right_eye_outer": 60, "left_eye_outer": 72}
+    numbers |= {"left_eye_inner": 68, "left_brow_outer": 46, "left_mouth_corner": 82}
+    assert tracks["position"].sel(keypoint=[*numbers])[1, 0].values.tolist() == [*numbers.values()]
+    np.testing.assert_array_equal(tracks["action_units"].sel(unit="AU12"), [0.25, np.nan, np.nan])
+    assert tracks["status"].values.tolist() == [1, 1, 0]
+    assert tracks["gaze"].sel(gaze_angle="yaw")[0] == pytest.approx(28.648, abs=1e-3)
+
+
+@pytest.mark.parametrize("layout", ["sleap", "instances", "points", "frames"])
+@pytest.mark.parametrize("tracked", [True, False])
+def test_sleap_ios_csv_equals_its_project(tmp_path, layout, tracked):
+    import sleap_io as sio
+
+    skeleton, video = sio.Skeleton(["ear", "nose"]), sio.Video("rex.mp4", open_backend=False)
+    dogs = [sio.Track(name) if tracked else None for name in ("rex", "bo")]
+
+    def dog(frame, n):
+        points = np.array([[100.0 * n, frame], [100 * n + 30, 40]])
+        scores = np.array([0.5, 0.75])
+        return sio.PredictedInstance.from_numpy(points, skeleton, scores, 0.9, track=dogs[n])
+
+    frames = [
+        sio.LabeledFrame(video, f, [dog(f, n) for n in range(1 + (f < 4))]) for f in (1, 2, 4)
+    ]
+    sio.save_slp(sio.Labels(frames), tmp_path / "a.slp")
+    sio.save_csv(sio.Labels(frames), tmp_path / "a.csv", format=layout)
+    table, project = (mien.read(tmp_path / name, fps=25) for name in ("a.csv", "a.slp"))
+    xr.testing.assert_equal(table, project)
+    assert table["position"].values[2, :, 1, 1].tolist() == [130, 40]
+
+
+@pytest.mark.parametrize("drop", [False, True])
+def test_a_movement_dataset_with_one_individual_selected(tmp_path, drop):
+    dims = ("time", "space", "keypoints", "individuals")
+    poses = xr.Dataset(
+        {"position": (dims, np.arange(8.0).reshape(2, 2, 1, 2))},
+        dict(zip(dims, ([0, 0.1], ["x", "y"], ["nose"], ["rex", "bo"]), strict=True)),
+        {"time_unit": "seconds", "fps": 10.0},
+    )
+    poses.sel(individuals="bo", drop=drop).to_netcdf(tmp_path / "bo.nc", engine="h5netcdf")
+    tracks = mien.read(tmp_path / "bo.nc").sel(individual="1" if drop else "bo")
+    assert flat(tracks["position"]).tolist() == [1, 3, 5, 7]
+
+
+IMOTIONS = (
+    "Name,EventSource,Timestamp,Number of faces,Smile,Yaw,NoOfFaces,Joy Evidence,Yaw Degrees\n"
+)
+
+
+def test_imotions_gives_both_engines_each_with_its_own_faces(load):
+    rows = [
+        *("P,Emotient FACET,0,,,,1,2.5,7", "P,AffRaw,3,1,80,9,,,", "P,ET,20,1,80,9,1,2.5,7"),
+        *("P,Emotient FACET,40,,,,0,0,0", "P,AffRaw,43,1,70,9,,,"),
+        "P,AffRaw|Emotient FACET,80,0,0,0,1,1.5,7",
+    ]
+    tracks = load(IMOTIONS + "\n".join(rows), fps=None)
+    assert tracks["time"].values.tolist() == [0, 0.04, 0.08]
+    np.testing.assert_array_equal(flat(tracks["emotion_evidence"]), [2.5, np.nan, 1.5])
+    np.testing.assert_array_equal(flat(tracks["action_unit_score"]), [80, 70, np.nan])
+    assert (flat(tracks["head_pose"])[0], flat(tracks["head_pose_affectiva"])[0]) == (7, 9)
+
+
+def test_imotions_clock_times_run_on_across_midnight(load):
+    stamps = ["20201231_235959950", "20201231_235959990", "20210101_000000030"]
+    tracks = load(IMOTIONS + "".join(f"P,Emotient FACET,{s},,,,1,2,0\n" for s in stamps), fps=None)
+    assert tracks["time"].values.tolist() == [0, 0.04, 0.08]

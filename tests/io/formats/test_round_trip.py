@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mien
-from mien.core.tracks import build_tracks, signal
+from mien.core.tracks import build_tracks, logged, signal
 from mien.io.track_files import WRITERS
 
 NAMES = st.sampled_from(
@@ -112,3 +112,42 @@ def test_format_1_stays_readable():
         time=0.08, keypoint="left_ear_inner_base"
     ).values.ravel().tolist() == [185, 231]
     assert mien.dynamics(tracks)["reason"].item() == "fewer than 10 usable steps"
+
+
+@pytest.mark.parametrize("to", WRITERS)
+def test_what_the_tracker_knows_of_points_and_frames_survives(tmp_path, to):
+    tracks, random = some_tracks(individuals=["rex", "bo"]), np.random.default_rng(0)
+    for name, like in {
+        "visibility": "confidence",
+        "step_error": "confidence",
+        "slip": "position",
+    }.items():
+        tracks[name] = tracks[like].dims, random.random(tracks[like].shape, np.float32)
+    tracks["view"] = tracks["status"].dims, random.integers(5, size=(6, 2), dtype=np.int8)
+    tracks["states"] = signal(random.random((6, 2, 2)), "state", ["lick", "pant"], units="")
+    tracks["brightness"] = "time", random.random(6, np.float32)
+    mien.write(tracks, tmp_path / "clip", to=to)
+    back = mien.read(tmp_path / "clip", fallback_fps=29.97)
+    for name in ["position"] if to in ("deeplabcut", "coco") else tracks:
+        xr.testing.assert_allclose(back[name], tracks[name], rtol=1e-7)
+        assert back[name].dtype == tracks[name].dtype
+
+
+@pytest.mark.parametrize("to", ["long", "wide"])
+def test_a_header_in_capitals_keeps_the_points(tmp_path, to):
+    mien.write(tracks := some_tracks(points=["A", "B"]), path := tmp_path / "a.csv", to=to)
+    header, rows = path.read_text().split("\n", 1)
+    path.write_text(f"{header.upper()}\n{rows}")
+    xr.testing.assert_allclose(mien.read(path)["position"], tracks["position"])
+
+
+@pytest.mark.parametrize("to", WRITERS)
+def test_no_absolute_path_is_written(tmp_path, to):
+    pictures = ["/home/ann/a/1.png", "/home/ann/b/1.png", "C:\\Users\\ann\\c\\2.png"]
+    tracks = some_tracks(frames=3).assign_coords(picture=("time", pictures))
+    tracks = logged(tracks.assign_attrs(source_file="/home/ann/x.mp4"), "a", m=Path("/home/ann/m"))
+    mien.write(tracks, tmp_path / "clip", to=to)
+    back = mien.read(tmp_path / "clip")
+    assert back["picture"].values.tolist() == ["a/1.png", "b/1.png", "c/2.png"]
+    content = (tmp_path / "clip").read_bytes() + str(back.attrs).encode()
+    assert b"/home" not in content and b"Users" not in content

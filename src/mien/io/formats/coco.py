@@ -1,8 +1,9 @@
 """COCO keypoints: annotation files, and the bare lists that models write as results.
 
-Points are x, y, v, and v = 0 marks one that is not labelled; in results, v is a score. Each
-category has its own points. Images are separate pictures unless they carry a `frame_id`.
-mien adds `frame_id`, `time`, `track_id`, `score` and `keypoint_scores`, which other tools ignore.
+Points are x, y, v, and v = 0 marks one that is not labelled, 1 a hidden one; in results, v is a
+score. Each category has its own points. Images are separate pictures unless they carry a
+`frame_id`. mien adds `frame_id`, `time`, `track_id`, `score` and `keypoint_scores`, which other
+tools ignore.
 """
 
 import json
@@ -15,7 +16,7 @@ import numpy as np
 import xarray as xr
 
 from mien.core.errors import InputError, notice
-from mien.core.files import read_text, write_text
+from mien.core.files import is_video, read_text, write_text
 from mien.core.scheme import parse_scheme
 from mien.core.tracks import source_of
 from mien.io.formats.frames import number_within
@@ -86,7 +87,7 @@ def _arrange(
     image, empty = records.frame, np.zeros(len(images), int)
     frames = [entry.get("frame_id") for entry in images]
     one_video = len({entry.get("video_id") for entry in images}) == 1
-    if is_video := one_video and None not in frames and len(set(frames)) == len(frames):
+    if is_film := one_video and None not in frames and len(set(frames)) == len(frames):
         records.frame = np.array(frames, dtype=float)[image]
         if all("time" in entry for entry in images):
             records.time = np.array([entry["time"] for entry in images], dtype=float)[image]
@@ -101,7 +102,7 @@ def _arrange(
         number = {id_: place for place, id_ in enumerate(names)}
         records.individual = np.r_[empty, [number[id_] for id_ in ids]].astype(int)
         records.individuals = list(names.values())
-    elif is_video and records.points is not None:
+    elif is_film and records.points is not None:
         records.follow_faces(records.points)
     else:
         within, records.individuals = number_within(image[len(images) :])
@@ -116,7 +117,10 @@ def write(tracks: xr.Dataset, path: Path) -> None:
     points, seen = position[frame, who], seen[frame, who]
     corner = np.fmin.reduce(points, axis=1)
     size = np.fmax.reduce(points, axis=1) - corner
-    triples = np.dstack([np.nan_to_num(points), 2 * seen]).reshape(len(frame), 3 * seen.shape[1])
+    hidden = tracks["visibility"].values[frame, :, who] < 0.5 if "visibility" in tracks else 0
+    triples = np.dstack([np.nan_to_num(points), (2 - hidden) * seen]).reshape(
+        len(frame), 3 * seen.shape[1]
+    )
     scores = np.nan_to_num(tracks["confidence"].values[frame, :, who])
     columns = {
         "image_id": frame + 1,
@@ -144,7 +148,7 @@ def write(tracks: xr.Dataset, path: Path) -> None:
 
 def _images(tracks: xr.Dataset) -> list[Entry]:
     size = {side: int(tracks.attrs[side]) for side in ("width", "height") if side in tracks.attrs}
-    if "picture" in tracks or tracks.sizes["time"] == 1:
+    if "picture" in tracks or (tracks.sizes["time"] == 1 and not is_video(Path(source_of(tracks)))):
         names = tracks["picture"].values.tolist() if "picture" in tracks else [source_of(tracks)]
         return [{"id": id_, "file_name": name, **size} for id_, name in enumerate(names, 1)]
     stem = Path(source_of(tracks)).stem

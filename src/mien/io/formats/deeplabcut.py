@@ -3,7 +3,8 @@
 Header rows: scorer, individuals (several animals only), bodyparts, coords. The first column is the
 frame; hand labels have a picture's path there instead, in one column or three, and no likelihood.
 Missing points are empty, -1,-1 or 0,0 with likelihood 0. Points that belong to no animal sit under
-an individual called "single". There is no frame rate.
+an individual called "single". There is no frame rate. SuperAnimal's individuals, animal0 and up,
+are only ranks within each frame.
 
 An H5 file holds a pandas table under any key. Its "table" storage keeps the column names as a
 pickle, which pandas would execute. Here that is only parsed, and anything but lists, tuples,
@@ -11,6 +12,7 @@ strings and numbers is refused.
 """
 
 import pickletools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +23,18 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mien.core.errors import InputError, notice
-from mien.core.files import write_text
+from mien.core.files import is_image, write_text
+from mien.core.tracks import source_of
 from mien.io.formats import hdf5
-from mien.io.formats.frames import check_size
+from mien.io.formats.frames import check_one_recording, check_size, whole_frames
+from mien.io.formats.identities import link_faces
 from mien.io.formats.records import Records, Source, to_tracks
 from mien.io.number_tables import NumberTable
 from mien.io.tables import as_text
 
 COORDS = ("x", "y", "likelihood")
 _LEVELS = ("scorer", "individuals", "bodyparts", "coords")
+_RANKED = re.compile(r"superanimal|\b(animal|idv_)0\b")  # in the scorer or the individuals
 Column = tuple[str, str, str]  # individual, body part, coordinate
 Block = tuple[list[Any], NDArray[Any]]  # column names, and (row, column) values
 
@@ -51,15 +56,20 @@ def read(source: Source) -> xr.Dataset:
     texts = [] if by_frame else index
     cells = table.load({i: i for i in index + places}, texts, may_end_after=ends)
     rows = cells[0].to_numpy() if by_frame else list(map("/".join, cells[index].to_numpy()))
-    return _from_columns(source, columns, cells[places].to_numpy(), rows)
+    return _from_columns(
+        source, columns, cells[places].to_numpy(), rows, levels.get("scorer", [""])[-1]
+    )
 
 
 def read_h5(source: Source) -> xr.Dataset:
     """As `read`, from an H5 file."""
     with h5py.File(source.path) as file:
         keys = [key for key, node in file.items() if "pandas_type" in node.attrs]
-        group = file[keys[0] if len(keys) == 1 else source.choose(keys, "tables")]
-        index, blocks = _table_storage(group) if "table" in group else _fixed_storage(group)
+        tables = {key: _stored(file[key]) for key in keys}
+    # DeepLabCut and its labelling window each save the same table under a key of their own.
+    index, blocks = first = tables[keys[0]]
+    if len(keys) > 1 and (source.part or not all(_same(first, t) for t in tables.values())):
+        index, blocks = tables[source.choose(keys, "tables")]
     names = [name for block_names, _ in blocks for name in block_names]
     if not names or not all(isinstance(name, tuple) and len(name) in (3, 4) for name in names):
         raise InputError("a pandas table without DeepLabCut's scorer, bodyparts and coords")
@@ -68,10 +78,14 @@ def read_h5(source: Source) -> xr.Dataset:
     wanted = [i for i, name in enumerate(names) if name[-1] in (*COORDS, "z")]
     columns = [(str(n[1]) if len(n) == 4 else "1", str(n[-2]), n[-1]) for n in names]
     values = blocks[0][1] if len(blocks) == 1 else np.hstack([values for _, values in blocks])
-    return _from_columns(source, [columns[i] for i in wanted], values.T[wanted].T, index)
+    return _from_columns(
+        source, [columns[i] for i in wanted], values.T[wanted].T, index, str(names[0][0])
+    )
 
 
-def _from_columns(source: Source, columns: list[Column], values: Any, index: Any) -> xr.Dataset:
+def _from_columns(
+    source: Source, columns: list[Column], values: Any, index: Any, scorer: str
+) -> xr.Dataset:
     """Tracks from (row, column) values; `index` is frame numbers, or a list of pictures."""
     if any(coord == "z" for *_, coord in columns):
         raise InputError("holds 3-D points; mien needs one camera's pixels")
@@ -94,12 +108,23 @@ def _from_columns(source: Source, columns: list[Column], values: Any, index: Any
             data[axis, parts.index(part), :, animals.index(animal)] = column
     x, y, likelihood = data
     x[((x == -1) & (y == -1)) | ((x == 0) & (y == 0) & (likelihood == 0))] = np.nan
+    scored = scored and not np.isnan(likelihood).all()  # sleap-io leaves the columns empty
     points, scores = data[:2].transpose(2, 3, 0, 1), likelihood.transpose(1, 2, 0)
     pictures = index if isinstance(index, list) else None
     frame = index if pictures is None else np.arange(len(index))
     records = Records.from_arrays("DeepLabCut", frame, points, scores if scored else None)
     records.keypoints, records.individuals, records.pictures = parts, animals, pictures
+    if pictures is None and len(animals) > 1 and _RANKED.search(f"{scorer} {animals[0]}".lower()):
+        _follow_ranks(records, points.reshape(-1, 2, len(parts)))
     return to_tracks(records, source)
+
+
+def _follow_ranks(records: Records, points: NDArray[np.floating]) -> None:
+    """Each animal keeps the name under which it first appears."""
+    check_one_recording(whole_frames(records.frame))
+    linked = link_faces(records.frame, points, longest_first=False)
+    records.individual, _, records.new_segment = linked
+    records.rank = np.isfinite(points).all(axis=1).any(axis=1)
 
 
 def _animals(source: Source, columns: list[Column]) -> list[str]:
@@ -116,6 +141,8 @@ def _animals(source: Source, columns: list[Column]) -> list[str]:
 
 def write(tracks: xr.Dataset, path: Path) -> None:
     """Points and their confidence by frame, or by picture."""
+    if "picture" not in tracks and is_image(Path(source_of(tracks))):
+        tracks = tracks.assign_coords(picture=("time", [source_of(tracks)] * tracks.sizes["time"]))
     index, animals, parts = (
         [as_text(label) for label in tracks[name].values.tolist()]
         for name in ("picture" if "picture" in tracks else "frame", "individual", "keypoint")
@@ -125,6 +152,18 @@ def write(tracks: xr.Dataset, path: Path) -> None:
     table = pd.DataFrame(data.transpose(0, 3, 2, 1).reshape(len(data), -1), index, columns)
     table = table.droplevel("individuals", axis=1) if animals == ["1"] else table
     write_text(path, table.to_csv(float_format="%.10g", lineterminator="\n"))
+
+
+def _stored(group: Any) -> tuple[Any, list[Block]]:
+    return _table_storage(group) if "table" in group else _fixed_storage(group)
+
+
+def _same(first: tuple[Any, list[Block]], second: tuple[Any, list[Block]]) -> bool:
+    one, other = (
+        [pd.DataFrame(values, index, names) for names, values in blocks]
+        for index, blocks in (first, second)
+    )
+    return len(one) == len(other) and all(map(pd.DataFrame.equals, one, other))
 
 
 def _table_storage(group: Any) -> tuple[Any, list[Block]]:

@@ -12,9 +12,7 @@ from mien.core.scheme import load_scheme
 from mien.core.tracks import build_tracks, stride_for
 from mien.io.formats.frames import check_rate, check_size, frame_grid, whole_frames
 from mien.io.formats.records import Source
-from mien.io.number_tables import NumberTable
-
-_BRACKETS = str.maketrans("[],", "   ")
+from mien.io.number_tables import BRACKETS, NumberTable
 
 
 def read(source: Source) -> xr.Dataset:
@@ -39,7 +37,7 @@ def read(source: Source) -> xr.Dataset:
     face_confidence = np.full((len(grid), 1), np.nan)
     records = np.searchsorted(grid, frames)
     for row in np.argsort(-scores, kind="stable")[::-1]:
-        values = printed[row].translate(_BRACKETS).split()
+        values = printed[row].translate(BRACKETS).split()
         if len(values) == position[0].size:
             position[records[row]] = np.array(values, dtype=float).reshape(-1, 2)
             face_confidence[records[row]] = scores[row]

@@ -1,7 +1,8 @@
 """netCDF: mien's own track files, which have a `format_version`, and the movement package's.
 
 Before 0.17, movement named its dimensions in the plural, and at first ordered them differently.
-Its times are frame numbers when it knew no frame rate.
+Its times are frame numbers when it knew no frame rate. Selecting one individual drops that
+dimension.
 """
 
 import io
@@ -17,6 +18,7 @@ from mien.core.tracks import FORMAT_VERSION, frame_rate, validate_tracks
 from mien.io.formats.frames import check_size, frames_from_times
 from mien.io.formats.records import Records, Source, to_tracks
 
+OF_FRAMES = ("brightness",)  # variables that belong to no individual
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
 
@@ -27,6 +29,7 @@ def read(source: Source) -> xr.Dataset:
         for variable in stored.variables.values():
             check_size(variable.shape)
         tracks = stored.load().drop_encoding()
+    tracks = _with_all_dimensions(tracks)
     if "format_version" not in tracks.attrs:
         return _from_movement(tracks, source)
     return as_stored(tracks, source)
@@ -45,8 +48,19 @@ def as_stored(tracks: xr.Dataset, source: Source) -> xr.Dataset:
     return tracks
 
 
+def _with_all_dimensions(poses: xr.Dataset) -> xr.Dataset:
+    """With today's names, and with an individual that was selected away."""
+    known = {*poses.dims, *poses.coords}
+    poses = poses.rename({f"{d}s": d for d in ("keypoint", "individual") if f"{d}s" in known})
+    if "individual" in poses.dims:
+        return poses
+    name = str(poses["individual"].item()) if "individual" in poses.coords else "1"
+    poses = poses.drop_vars("individual", errors="ignore")
+    own = [key for key in poses.data_vars if key not in OF_FRAMES]
+    return poses.assign(poses[own].expand_dims(individual=[name], axis=-1))
+
+
 def _from_movement(poses: xr.Dataset, source: Source) -> xr.Dataset:
-    poses = poses.rename({f"{d}s": d for d in ("keypoint", "individual") if f"{d}s" in poses.dims})
     if set(poses["position"].dims) != {"time", "space", "keypoint", "individual"}:
         raise InputError("its position is not by time, space, keypoint and individual")
     if poses.sizes["space"] != 2:

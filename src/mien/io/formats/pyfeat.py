@@ -22,7 +22,7 @@ from mien.io.number_tables import NumberTable
 
 _EMOTIONS = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")
 _SHORT_NAMES = {"happiness": "happy", "sadness": "sad"}
-_BLENDSHAPE = re.compile(r"_neutral|(brow|cheek|eye|jaw|mouth|nose)[A-Z]\w+")
+_BLENDSHAPE = re.compile(r"_neutral|(brow|cheek|eye|jaw|mouth|nose)[a-z]+", re.IGNORECASE)
 _BOX = ("FaceRectX", "FaceRectY", "FaceRectWidth", "FaceRectHeight")
 
 

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from mien.core.errors import InputError
 from mien.core.tracks import build_tracks, frame_rate, signal
 from mien.io.formats import frames
+from mien.io.formats.identities import link_faces
+from mien.io.formats.naming import IMPLIED, without_absolute_paths
 
 SOURCE_SIGNS = "as the source tool wrote them"
-IMPLIED = "median of the points"  # how face confidence came about, for tools that give none
 _ASK_FOR_PART = "name one with `mien convert --part`, or `part=` in Python"
 ANGLES = ["yaw", "pitch", "roll"]
 # Each signal's dimension and units.
@@ -35,7 +36,9 @@ KNOWN = {
     "box": ("edge", "pixels"),
     "gaze": ("gaze_angle", "degrees"),
     "head_pose": ("angle", "degrees"),
+    "head_pose_affectiva": ("angle", "degrees"),
     "head_position": ("axis", "mm"),
+    "states": ("state", "probability"),
     "measures": ("measure", "percent of IOD; blink: 0 or 1"),
 }
 
@@ -127,7 +130,7 @@ class Records:
 
     def follow_faces(self, points: NDArray[Any]) -> None:
         """Give individuals to rows that have none, by where their (row, xy, point) points are."""
-        self.individual, self.individuals, self.new_segment = frames.link_faces(self.frame, points)
+        self.individual, self.individuals, self.new_segment = link_faces(self.frame, points)
 
     def as_pictures(self, names: Any) -> None:
         """Take the rows as faces in separate pictures, with a picture's name for each row."""
@@ -190,6 +193,7 @@ def to_tracks(records: Records, source: Source) -> xr.Dataset:
         tracks.coords["picture"] = ("time", np.array(records.pictures, dtype=str))
         if not source.fps and tracks.attrs.pop("fps", None):
             tracks.attrs["time_unit"] = "frames"
+        return without_absolute_paths(tracks)
     return tracks
 
 

@@ -1,4 +1,4 @@
-"""SLEAP: projects (.slp) and analysis H5 files. Tracks are not animals: one animal can have many.
+"""SLEAP: projects (.slp), analysis H5 and CSV. Tracks are not animals: one animal can have many.
 
 A project is HDF5 tables of frames, instances and points, with JSON for the names. Only frames with
 an instance are stored, and an instance may have no track. A hand-placed instance overrides a
@@ -7,23 +7,31 @@ prediction, and its points score 1.
 An analysis file is dense arrays whose axis order varies. The attribute `dims` gives it; older files
 have one of two fixed orders. Scores can pass 1.
 
-Both are read with h5py: sleap-io is no faster, and the base install lacks it.
+A CSV has a row for each instance (`nose.x`), each point (`node`, `x`) or each frame
+(`inst0.nose.x`). Hand-placed points have no score.
+
+sleap-io is not used: it reads large files at half the speed, and would add twenty packages.
 """
 
 import json
+import re
 from typing import Any
 
 import h5py
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from mien.core.errors import InputError, notice
 from mien.io.formats import hdf5
-from mien.io.formats.frames import check_size
+from mien.io.formats.frames import check_size, codes_and_names
 from mien.io.formats.records import Records, Source, to_tracks
+from mien.io.number_tables import NumberTable
 
 _AXES = ["frame", "track", "xy", "node"]
+_CSV_COLUMN = re.compile(r"frame_idx|video_(path|idx)|node|(.+\.)?(x|y|score|track)")
+_CSV_TEXTS = ("track", "node", "video_path", "video_idx")
 Fields = dict[str, NDArray[Any]]
 
 
@@ -48,6 +56,54 @@ def read(source: Source) -> xr.Dataset:
     if version < 1.1:  # these files count from the corner of the first pixel
         data[:, :2] -= 0.5
     track = instances["track"].astype(int)
+    records = Records("SLEAP", frame, individuals=tracks, keypoints=keypoints, fps=video.get("fps"))
+    return _from_instances(source, records, track, data, by_hand)
+
+
+def read_csv(source: Source) -> xr.Dataset:
+    """One video's instances, from any of sleap-io's layouts."""
+    table = NumberTable(source.path, "frame_idx")
+    # Only a node's own name keeps its letter case.
+    names = [re.sub(r"[^.]*$", lambda end: end[0].lower(), name) for name in table.names]
+    wanted = {n: i for i, n in enumerate(names) if _CSV_COLUMN.fullmatch(n)}
+    cells = table.load(wanted, [n for n in wanted if n.endswith(_CSV_TEXTS)])
+    if video := next((name for name in ("video_path", "video_idx") if name in cells), None):
+        cells = cells[cells[video] == source.choose(cells[video], "videos")]
+    cells = _row_for_each_instance(cells)
+    keypoints = [name.removesuffix(".x") for name in cells if name.endswith(".x")]
+    x, y = (cells[[f"{point}.{axis}" for point in keypoints]].to_numpy(float) for axis in "xy")
+    score = cells.reindex(columns=[f"{point}.score" for point in keypoints]).to_numpy(float)
+    data, seen = np.stack([x, y, np.nan_to_num(score, nan=1)], axis=1), np.isfinite(x).any(axis=1)
+    if not seen.any():
+        raise InputError("holds no instances")
+    labels = cells.get("track", pd.Series("", cells.index))[seen]
+    track, tracks = codes_and_names(labels.mask(labels == ""))
+    frame = cells["frame_idx"].to_numpy()[seen]
+    records = Records("SLEAP", frame, individuals=tracks, keypoints=keypoints)
+    return _from_instances(source, records, track, data[seen], np.isnan(score[seen]).all(axis=1))
+
+
+def _row_for_each_instance(cells: pd.DataFrame) -> pd.DataFrame:
+    if "node" in cells:
+        keys = [name for name in ("frame_idx", "track") if name in cells]
+        rows = cells.assign(number=cells.groupby([*keys, "node"]).cumcount())
+        wide = rows.set_index([*keys, "number", "node"]).unstack(sort=False)
+        return wide.set_axis([f"{node}.{part}" for part, node in wide], axis=1).reset_index()
+    slots = dict.fromkeys(match[0] for name in cells if (match := re.match(r"inst\d+\.", name)))
+    blocks = [
+        cells.filter(regex=f"^(frame_idx|{re.escape(slot)})").rename(
+            columns=lambda name: name.partition(".")[2] or name
+        )
+        for slot in slots
+    ]
+    return pd.concat(blocks, ignore_index=True) if blocks else cells
+
+
+def _from_instances(
+    source: Source, records: Records, track: NDArray[Any], data: NDArray[Any], by_hand: NDArray[Any]
+) -> xr.Dataset:
+    """Add (instance, x y score, keypoint) data to the records; a `track` of -1 is none."""
+    frame = records.frame
     if tracked := bool((track >= 0).any()):
         kept = track >= 0
         if not kept.all():
@@ -55,10 +111,10 @@ def read(source: Source) -> xr.Dataset:
     else:
         kept = by_hand | ~np.isin(frame, frame[by_hand])
     # An empty first row starts the clip at frame 0.
-    frame, track, rank = np.r_[0, frame[kept]], np.r_[0, track[kept]], np.r_[-1, by_hand[kept]]
+    records.frame, records.individual = np.r_[0, frame[kept]], np.r_[0, track[kept]]
     data = np.concatenate([np.full_like(data[:1], np.nan), data[kept]])
-    records = Records("SLEAP", frame, track, tracks, data[:, :2], keypoints, data[:, 2])
-    records.fps, records.stride, records.rank = video.get("fps"), 1, rank
+    records.points, records.confidence = data[:, :2], data[:, 2]
+    records.stride, records.rank = 1, np.r_[-1, by_hand[kept]]
     if not tracked:
         records.follow_faces(data[:, :2])
     return to_tracks(records, source)

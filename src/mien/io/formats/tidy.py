@@ -2,11 +2,13 @@
 
 Both start with time, frame, individual, status, segment and face_confidence. The wide table has a
 row for each frame and individual, and columns such as `x.nose` and `head_pose.yaw`. The long one
-has a row for each point (keypoint, x, y, confidence) and each other measure (signal, value).
+has a row for each point (keypoint, x, y, confidence, and whatever else is known of points, such as
+visibility) and each other measure (signal, value).
 Parquet is the wide table, with all else that the tracks hold as JSON in the file's metadata.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
@@ -21,15 +23,14 @@ from mien.core.errors import InputError, require
 from mien.core.files import atomic_path
 from mien.core.tracks import FACE_DIMS
 from mien.io.formats.frames import check_size, codes_and_names
-from mien.io.formats.netcdf import as_stored
+from mien.io.formats.naming import ROW_LABELS
+from mien.io.formats.netcdf import OF_FRAMES, as_stored
 from mien.io.formats.records import Records, Source, to_tracks
 from mien.io.number_tables import NumberTable
 from mien.io.tables import write_csv
 
 KEYS = ["time", "frame", "individual", "status", "segment", "face_confidence"]
-POINT_PARTS = ("x", "y", "confidence")
-ROW_LABELS = ("picture", "stimulus")  # coordinates along time that some sources bring
-_ROW_KEYS = (*KEYS, *ROW_LABELS)
+_ROW_KEYS = (*KEYS, *ROW_LABELS, *OF_FRAMES)
 _TEXTS = ("individual", "keypoint", "signal", *ROW_LABELS)
 _METADATA_KEY = b"mien"
 
@@ -46,7 +47,11 @@ def wide_table(tracks: xr.Dataset) -> pd.DataFrame:
     keys = {name: np.repeat(tracks[name].values, people) for name in KEYS[:2]}
     keys["individual"] = np.tile(tracks["individual"].values.astype(object), frames)
     keys |= {name: tracks[name].values.ravel() for name in KEYS[3:]}
-    keys |= {name: np.repeat(tracks[name].values, people) for name in ROW_LABELS if name in tracks}
+    keys |= {
+        name: np.repeat(tracks[name].values, people)
+        for name in _ROW_KEYS[len(KEYS) :]
+        if name in tracks
+    }
     blocks = [pd.DataFrame(keys)]
     for name, variable in tracks.data_vars.items():
         if name not in KEYS and set(FACE_DIMS) <= set(variable.dims):
@@ -66,7 +71,13 @@ def write_long(tracks: xr.Dataset, path: Path) -> None:
     wide = wide_table(tracks)
     keys = [name for name in _ROW_KEYS if name in wide]
     points = tracks["keypoint"].values.tolist() if "position" in tracks else []
-    parts = {part: [f"{part}.{point}" for point in points] for part in POINT_PARTS if points}
+    prefixes = [
+        prefix
+        for name, variable in tracks.data_vars.items()
+        if variable.dims[-2:] == ("keypoint", "individual") and variable.dims[0] == "time"
+        for prefix in column_names(str(name), [variable[d].values for d in variable.dims[1:-2]])
+    ]
+    parts = {prefix: [f"{prefix}.{point}" for point in points] for prefix in prefixes}
     signals = list(wide.columns.drop([*keys, *(name for part in parts.values() for name in part)]))
     width = len(points) + len(signals)
     long = wide[keys].iloc[np.repeat(np.arange(len(wide)), width)].reset_index(drop=True)
@@ -90,6 +101,8 @@ def read(source: Source) -> xr.Dataset:
     table = NumberTable(source.path, "face_confidence")
     names = {place: name for name, place in table.need(*KEYS).items()}
     names |= {i: name for i, name in enumerate(table.names) if name and i not in names}
+    if not table.names[next(iter(names))].islower():  # the header was put in capitals
+        names = {i: re.sub(r"^[^.]*", lambda start: start[0].lower(), n) for i, n in names.items()}
     if (headers := pd.Index(names.values())).has_duplicates:
         raise InputError(f'has two columns named "{headers[headers.duplicated()][0]}"')
     cells = table.load({name: place for place, name in names.items()}, _TEXTS)
@@ -101,7 +114,8 @@ def _widened(long: pd.DataFrame) -> pd.DataFrame:
     row = long.groupby(["frame", "individual"], sort=False, dropna=False).ngroup().to_numpy()
     first = np.unique(row, return_index=True)[1]
     blocks = [long.iloc[first].filter(_ROW_KEYS).reset_index(drop=True)]
-    for label, parts in (("keypoint", POINT_PARTS), ("signal", ("value",))):
+    of_points = long.columns.drop([*_ROW_KEYS, "keypoint", "signal", "value"], errors="ignore")
+    for label, parts in (("keypoint", of_points), ("signal", ("value",))):
         if label in long:
             mine = (long[label] != "").to_numpy()
             column, names = codes_and_names(long[label][mine])
@@ -131,11 +145,27 @@ def from_wide(wide: pd.DataFrame, source: Source) -> xr.Dataset:
         tracks[name].values[:] = values if name == "face_confidence" else np.nan_to_num(values)
     tracks = tracks.drop_dims("own_label")
     tracks.attrs.pop("face_confidence", None)
-    for dim in [dim for dim in tracks.dims if tracks[dim].values.tolist() == [""]]:
-        tracks = tracks.squeeze(dim, drop=True)
     first = np.unique(wide["frame"], return_index=True)[1]
     labels = {n: ("time", wide[n].to_numpy(dtype=str)[first]) for n in ROW_LABELS if n in wide}
-    return tracks.assign_coords(labels)
+    shared = {n: ("time", wide[n].to_numpy(np.float32)[first]) for n in OF_FRAMES if n in wide}
+    return _with_own_dimensions(tracks).assign(shared).assign_coords(labels)
+
+
+def _with_own_dimensions(tracks: xr.Dataset) -> xr.Dataset:
+    """Columns' labels show which variables have one value a face, or one or two a point."""
+    points = tracks["keypoint"].values.tolist() if "position" in tracks else []
+    layouts = {
+        ("",): (),
+        tuple(points): ("keypoint",),
+        tuple(column_names("position", ["xy", points])): ("space", "keypoint"),
+    }
+    for name in [str(name) for name in tracks.data_vars if f"{name}_label" in tracks.dims]:
+        if (dims := layouts.get(tuple(tracks[f"{name}_label"].values.tolist()))) is not None:
+            dims = ("time", *dims, "individual")
+            values = tracks[name].values.reshape([tracks.sizes[dim] for dim in dims])
+            values = np.nan_to_num(values).astype(np.int8) if name == "view" else values
+            tracks = tracks.drop_dims(f"{name}_label").assign({name: (dims, values)})
+    return tracks
 
 
 def write_parquet(tracks: xr.Dataset, path: Path) -> None:
