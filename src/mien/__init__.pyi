@@ -6,6 +6,7 @@ from . import study as study
 from . import train as train
 from .batch.bulk import detect_all as detect_all
 from .batch.bulk import dynamics_all as dynamics_all
+from .batch.conversion import convert as convert
 from .batch.options import LoadOptions as LoadOptions
 from .batch.runner import Batch as Batch
 from .core.errors import InputError as InputError
