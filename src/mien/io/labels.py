@@ -279,7 +279,7 @@ def _with_frames(labelled: list[Labelled], source: Path) -> list[Labelled]:
             wanted[entry.path].add(entry.frame)
     if sum(map(len, wanted.values())) > MAX_VIDEO_FRAMES:
         raise InputError(f"{source}: over the limit of {MAX_VIDEO_FRAMES} frames; keep every n-th")
-    jpegs = {
+    jpegs: dict[tuple[Path, int | None], np.ndarray] = {
         (video, frame.index): cv2.imencode(".jpg", frame.whole()[0])[1]
         for video, indices in wanted.items()
         for frame in read_frames(video, indices=indices)

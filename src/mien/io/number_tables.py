@@ -135,7 +135,7 @@ class NumberTable:
         with self.path.open(encoding=self._encoding, errors="replace", newline="") as file:
             reader = csv.reader(file, delimiter=self._separator, skipinitialspace=True)
             rows = islice(enumerate(reader, 1), len(self.above) + 1, None)
-            for (number, row), following in pairwise(chain(rows, [None])):
+            for (number, row), (following, _) in pairwise(chain(rows, [(0, [])])):
                 cut = not following and not ended
                 if any(row[width:]):
                     raise InputError(f"row {number} has {len(row)} cells under a header of {width}")

@@ -68,7 +68,7 @@ def read_h5(source: Source) -> xr.Dataset:
         tables = {key: _stored(file[key]) for key in keys}
     # DeepLabCut and its labelling window each save the same table under a key of their own.
     index, blocks = first = tables[keys[0]]
-    if len(keys) > 1 and (source.part or not all(_same(first, t) for t in tables.values())):
+    if source.part in keys or not all(_same(first, tables[key]) for key in keys[1:]):
         index, blocks = tables[source.choose(keys, "tables")]
     names = [name for block_names, _ in blocks for name in block_names]
     if not names or not all(isinstance(name, tuple) and len(name) in (3, 4) for name in names):
@@ -122,8 +122,7 @@ def _from_columns(
 def _follow_ranks(records: Records, points: NDArray[np.floating]) -> None:
     """Each animal keeps the name under which it first appears."""
     check_one_recording(whole_frames(records.frame))
-    linked = link_faces(records.frame, points, longest_first=False)
-    records.individual, _, records.new_segment = linked
+    records.individual = link_faces(records.frame, points, longest_first=False)[0]
     records.rank = np.isfinite(points).all(axis=1).any(axis=1)
 
 

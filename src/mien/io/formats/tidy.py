@@ -9,7 +9,7 @@ Parquet is the wide table, with all else that the tracks hold as JSON in the fil
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ _TEXTS = ("individual", "keypoint", "signal", *ROW_LABELS)
 _METADATA_KEY = b"mien"
 
 
-def column_names(name: str, labels: Sequence[Sequence[Any]]) -> list[str]:
+def column_names(name: str, labels: Iterable[Iterable[Any]]) -> list[str]:
     """The wide table's columns for a variable, from the labels of its other dimensions."""
     start = [] if name == "position" else [name]
     return [".".join([*start, *map(str, parts)]) for parts in product(*labels)]
