@@ -4,10 +4,11 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 import mien
 from mien.media import images
-from mien.media.video import Video, write_video
+from mien.media.video import Video, read_frames, write_video
 
 RED, GREEN = (200, 40, 40), (40, 180, 60)
 
@@ -19,24 +20,51 @@ def marked(width=96, height=64):
     return image
 
 
-def encode(path, pictures, codec="h264", pixels="yuv420p", fps=25, options=None, **settings):
-    with av.open(str(path), "w") as container:
+def encode(
+    path,
+    pictures,
+    codec="h264",
+    pixels="yuv420p",
+    fps=25,
+    options=None,
+    tags=None,
+    late=0,
+    **settings,
+):
+    """With `late`, the pictures begin that many frames after a silent sound track."""
+    flags = {"movflags": "use_metadata_tags"} if tags and path.suffix == ".mp4" else {}
+    with av.open(str(path), "w", options=flags) as container:
+        container.metadata.update(tags or {})
         stream = container.add_stream(codec, fps, options or {})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels
-        for name, value in settings.items():
+        height, width = pictures[0].shape[:2]
+        for name, value in dict(settings, height=height, width=width, pix_fmt=pixels).items():
             setattr(stream.codec_context, name, value)
-        for picture in pictures:
+        if late:
+            sound = container.add_stream("mp2", 48000)
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 96000), np.int16), layout="mono")
+            silence.sample_rate, silence.pts = 48000, 0
+            container.mux(sound.encode(silence))
+        for number, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts = late + number
             space = "itu709" if settings.get("colorspace") == 1 else None
             container.mux(stream.encode(frame.reformat(format=pixels, dst_colorspace=space)))
         container.mux(stream.encode())
     return path
 
 
-def read_all(path, rate=None):
-    with Video(path, rate=rate) as video:
-        return list(video), video.missing_frames
+def read_all(path, rate=None, **choice):
+    facts = {}
+    frames = list(read_frames(path, rate=rate, on_facts=facts.update, **choice))
+    return frames, facts["missing_frames"]
+
+
+def times_of(path, **choice):
+    return [frame.time for frame in read_frames(path, **choice)]
+
+
+def numbered(count):
+    return [np.full((32, 32, 3), 6 * i, np.uint8) for i in range(count)]
 
 
 def assert_shows(frame, expected, tolerance=4):
@@ -139,7 +167,7 @@ def test_variable_rate_keeps_real_times_and_order(tmp_path):
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
 @pytest.mark.parametrize(("fps", "stride"), [(10, 1), (30, 1), (48, 1), (50, 2), (60, 2), (120, 4)])
 def test_every_kth_frame_is_analysed(tmp_path, suffix, fps, stride):
-    pictures = [np.full((32, 32, 3), 6 * i, np.uint8) for i in range(40)]
+    pictures = numbered(40)
     frames, missing = read_all(
         encode(tmp_path / f"a.{suffix}", pictures, fps=fps, options={"crf": "8"}), 25
     )
@@ -199,3 +227,85 @@ def test_stopping_early_ends_the_decoder(tmp_path):
     with Video(encode(tmp_path / "a.mp4", noisy(60))) as video:
         assert next(iter(video)).index == 0
     assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_given_indices_are_the_frames_that_come(tmp_path, suffix):
+    path = encode(tmp_path / f"a.{suffix}", numbered(40), options={"crf": "8"})
+    frames, _ = read_all(path, indices=[38, 2, 17, 2, 18])
+    assert [frame.index for frame in frames] == [2, 17, 18, 38]
+    assert [round(frame.whole()[0].mean() / 6) for frame in frames] == [2, 17, 18, 38]
+    assert times_of(path, indices=[]) == []
+    with pytest.raises(mien.InputError, match="has no frame 40"):
+        times_of(path, indices=[3, 40])
+
+
+def test_a_picture_is_one_frame(tmp_path):
+    Image.fromarray(marked()).save(tmp_path / "a.png")
+    assert times_of(tmp_path / "a.png") == times_of(tmp_path / "a.png", indices=[0]) == [0]
+    with pytest.raises(mien.InputError, match="has no frame 1"):
+        times_of(tmp_path / "a.png", indices=[0, 1])
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_tag_in_latin_1_does_not_stop_a_video(tmp_path, suffix):
+    path = encode(tmp_path / f"a.{suffix}", numbered(3), tags={"title": "Chien ?g?"})
+    assert b"Chien ?g?" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Chien ?g?", "Chien âgé".encode("latin-1")))
+    assert len(times_of(path)) == 3
+
+
+@pytest.mark.parametrize(
+    ("tag", "stored", "real"),
+    [
+        ("120.000000", 30, 120),
+        ("240", 240, 240),  # slow motion that is stored in real time
+        ("30.000000", 12, 12),  # dim light
+        ("60.000000", 30, 30),
+        ("6.000000", 30, 6),  # a time-lapse
+        ("0", 30, 30),
+        ("fast", 30, 30),
+    ],
+)
+def test_androids_capture_rate_gives_real_time(tmp_path, tag, stored, real):
+    tags = {"com.android.capture.fps": tag}
+    path = encode(tmp_path / "a.mp4", numbered(40), fps=stored, tags=tags)
+    frames, missing = read_all(path, 25)
+    wanted = np.arange(0, 40, max(1, real // 25))
+    assert ([frame.index for frame in frames], missing) == (wanted.tolist(), 0)
+    assert [frame.time for frame in frames] == pytest.approx(wanted / real, abs=1e-4)
+    assert [round(frame.whole()[0].mean() / 6) for frame in frames] == wanted.tolist()
+
+
+@pytest.mark.parametrize(("capture", "real"), [("100p", 100), ("25.00p", 25), ("50i", 25)])
+def test_sonys_slow_and_quick_mode_gives_real_time(tmp_path, capture, real):
+    path = encode(tmp_path / "C0001.MP4", numbered(8))
+    xml = f'<VideoFrame videoCodec="AVC" captureFps="{capture}" formatFps="25p"/>'.encode()
+    path.write_bytes(path.read_bytes() + struct.pack(">I4s", 8 + len(xml), b"free") + xml)
+    assert times_of(path) == pytest.approx(np.arange(8) / real)
+
+
+def test_a_stated_rate_overrules_the_file(tmp_path):
+    tags = {"com.android.capture.fps": "240"}
+    path = encode(tmp_path / "a.mp4", numbered(8), fps=30, tags=tags)
+    assert times_of(path, fps=30) == pytest.approx(np.arange(8) / 30)
+    assert times_of(path, fps=100, rate=25) == pytest.approx([0, 0.04])
+    with pytest.raises(mien.UsageError, match="fps must be a positive"):
+        times_of(path, fps=0)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+def test_video_that_starts_after_its_sound_is_timed_as_a_player_times_it(tmp_path, suffix):
+    frames, missing = read_all(encode(tmp_path / f"a.{suffix}", numbered(20), fps=50, late=75), 25)
+    assert ([frame.index for frame in frames], missing) == (list(range(0, 20, 2)), 0)
+    # The sound's encoder adds 10 ms of its own before it.
+    assert [frame.time for frame in frames] == pytest.approx(1.5 + np.arange(10) / 25, abs=0.011)
+
+
+def test_tracks_say_how_the_video_was_stored(tmp_path):
+    tags = {"com.android.capture.fps": "100"}
+    path = encode(tmp_path / "a.mp4", noisy(8), "mjpeg", "yuvj420p", tags=tags)
+    tracks = mien.detect(path)
+    assert tracks["time"].values == pytest.approx([0, 0.04])
+    assert (tracks.attrs["codec"], tracks.attrs["slowed"]) == ("mjpeg", 4)
+    assert 0.8 < tracks.attrs["bit_rate"] * 0.08 / (8 * path.stat().st_size) < 1

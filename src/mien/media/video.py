@@ -1,5 +1,10 @@
-"""Read a video in one forward pass, with real presentation times; and write H.264."""
+"""Read a video in one forward pass, and write H.264.
 
+Times are real seconds from where a player starts: that is the first frame, unless sound begins
+before it. Slow motion is put back to the speed of life.
+"""
+
+import math
 import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Set
@@ -7,19 +12,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 
-from mien.core.errors import InputError
+from mien.core.errors import InputError, UsageError
 from mien.core.files import atomic_path, check_file, is_image
 from mien.core.tracks import stride_for
 from mien.media.decoded import PictureGeometry
 from mien.media.frames import Frame, Image
 from mien.media.images import check_pixels, read_image
+from mien.media.timing import Clock, tagged_slowing
 
 # Playlists and the like are left out: they would open other files and addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,gif,mxf,dv,yuv4mpegpipe"
-_ALLOWED = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
+_OPENING: dict[str, Any] = {
+    "container_options": {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"},
+    # Before PyAV 19, which has no such argument, one tag in Latin-1 makes a file unreadable.
+    **({"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}),
+}
 READ_AHEAD_PIXELS = 6_000_000
 
 Indices = Set[int] | None
@@ -31,9 +42,10 @@ def read_frames(
     *,
     rate: float | None = None,
     indices: Iterable[int] | None = None,
+    fps: float | None = None,
     threads: int = 0,
     on_progress: Callable[[float], None] = lambda share: None,
-    on_missing: Callable[[int], None] = lambda count: None,
+    on_facts: Callable[[dict[str, Any]], None] = lambda facts: None,
 ) -> Generator[Frame, None, None]:
     """The frames of a video, or the one frame of a picture, in one forward pass.
 
@@ -42,23 +54,25 @@ def read_frames(
         rate: About this many frames a second, never fewer. None gives every frame.
         indices: Exactly these source frames instead, such as a track's `frame` values: each once,
             in rising order. One that the file lacks is an error.
+        fps: The rate at which a video was really filmed, if it plays at another. It overrules
+            the camera's slow-motion tag, which is otherwise followed.
         threads: The decoder's threads; 0 is all cores.
         on_progress: Called now and then with the share done, 0 to 1.
-        on_missing: Called at a video's end with the number of frames lost to damage.
+        on_facts: Called at a video's end with `Video.facts`.
 
     Yields:
         Frames. One that could not be decoded has no planes.
     """
     wanted, last = None if indices is None else set(map(int, indices)), 0
     if not is_image(path):
-        with Video(path, rate=rate, indices=wanted, threads=threads) as video:
-            length = max(wanted) / video.fps if wanted else video.duration
+        with Video(path, rate=rate, indices=wanted, fps=fps, threads=threads) as video:
+            length = max(wanted) if wanted else video.duration * video.fps
             for number, frame in enumerate(video):
                 if number % 25 == 0:
-                    on_progress(min(1.0, frame.time / length) if length else 0.0)
+                    on_progress(min(1.0, frame.index / length) if length else 0.0)
                 last = frame.index
                 yield frame
-        on_missing(video.missing_frames)
+            on_facts(video.facts)
     elif wanted in (None, {0}):
         yield Frame.from_rgb(read_image(path))
     if wanted and last < max(wanted):
@@ -68,19 +82,26 @@ def read_frames(
 class Video(ExitStack):
     """An open video, for a `with` block: its facts, and its frames as `read_frames` chooses them.
 
+    `fps` and `duration` are in real time, in which the file plays `slowed` times too slowly.
     After iterating, `missing_frames` counts those that the file should have had and lacked.
     """
 
     def __init__(
-        self, path: Path, *, rate: float | None = None, indices: Indices = None, threads: int = 0
+        self,
+        path: Path,
+        *,
+        rate: float | None = None,
+        indices: Indices = None,
+        fps: float | None = None,
+        threads: int = 0,
     ) -> None:
         super().__init__()
         check_file(path)
+        if fps is not None and not 0 < fps < math.inf:
+            raise UsageError(f"fps must be a positive number of frames a second, not {fps}")
         self.path, self.rate, self._indices, self.missing_frames = path, rate, indices, 0
         try:
-            container = av.open(
-                f"file:{path.resolve()}", container_options=_ALLOWED, metadata_errors="ignore"
-            )
+            container = av.open(f"file:{path.resolve()}", **_OPENING)
         except av.FFmpegError as error:
             raise InputError(f"{path}: not a video, or cut off before its index") from error
         with ExitStack() as unless_usable:
@@ -88,21 +109,48 @@ class Video(ExitStack):
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise InputError(f"{path}: holds no video that can be decoded")
-            check_pixels(path, stream.width, stream.height)
+            self._stream, self._codec = stream, stream.codec_context
+            check_pixels(path, self._codec.width, self._codec.height)
             self.push(unless_usable.pop_all())
-        stream.thread_type, stream.codec_context.thread_count = "AUTO", threads
-        self._stream, self._is_avi = stream, container.format.name == "avi"
-        self.fps = float(stream.average_rate or stream.guessed_rate or 25)
-        self._tick = float(stream.time_base or 0)
-        self.duration = (stream.duration or 0) * self._tick or _tagged_duration(stream)
+        self._codec.thread_type, self._codec.thread_count = "AUTO", threads
+        self._bytes = self._packets = 0
+        self._is_avi = container.format.name == "avi"
+        self._read_timing(fps)
         # In H.264 at a constant rate, unwanted frames that no other refers to need no decoding.
-        steady = abs(float(stream.base_rate or 0) * self.duration - stream.frames) < 0.4
-        can_skip = stream.frames and steady and stream.codec_context.name == "h264"
+        declared = float(stream.base_rate or 0) * self.duration * self.slowed
+        steady = stream.frames and abs(declared - stream.frames) < 0.4
+        can_skip = steady and self._codec.name == "h264" and not self._is_avi
         self._stride = stride_for(self.fps, rate) if rate else 1
-        self._skipping = can_skip and not self._is_avi and (self._stride > 1 or bool(indices))
+        self._skipping = can_skip and (self._stride > 1 or bool(indices))
+
+    def _read_timing(self, filmed_fps: float | None) -> None:
+        stream, container = self._stream, self._stream.container
+        average, base = float(stream.average_rate or stream.guessed_rate or 25), stream.base_rate
+        # The last frame's length is often stored wrongly, which puts the average a little off.
+        stored = float(base) if base and abs(float(base) / average - 1) < 0.02 else average
+        tags = {**container.metadata, **stream.metadata}
+        self.slowed = filmed_fps / stored if filmed_fps else tagged_slowing(self.path, tags, stored)
+        self.fps = average if self.slowed == 1 else stored * self.slowed
+        self._tick = float(stream.time_base or 0) / self.slowed
+        self.duration = (stream.duration or 0) * self._tick or _tagged_duration(
+            stream
+        ) / self.slowed
+        start = container.start_time  # type: ignore[attr-defined]
+        self._zero = None if start is None or self._is_avi else start / av.time_base / self.slowed
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """After iterating, for the tracks' attributes. `bit_rate` is bits a real second."""
+        return {
+            "codec": self._codec.codec.canonical_name,
+            # Counted, since Matroska and MPEG-TS state none, and a file's size includes its sound.
+            "bit_rate": 8 * self._bytes * self.fps / self._packets if self._packets else math.nan,
+            "missing_frames": self.missing_frames,
+            **({"slowed": self.slowed} if self.slowed != 1 else {}),
+        }
 
     def __iter__(self) -> Iterator[Frame]:
-        depth = READ_AHEAD_PIXELS // max(1, self._stream.width * self._stream.height)
+        depth = READ_AHEAD_PIXELS // max(1, self._codec.width * self._codec.height)
         return self.enter_context(closing(_read_ahead(self._chosen(), min(16, max(2, depth)))))
 
     def _wanted(self, index: int, *, due: bool) -> bool:
@@ -112,11 +160,13 @@ class Video(ExitStack):
         """Stored frames in presentation order, and None wherever decoding failed."""
         try:
             for packet in self._stream.container.demux(self._stream):
+                self._bytes += packet.size
+                self._packets += packet.size > 0
                 if self._skipping:
                     since_start = ((packet.pts or 0) - (self._stream.start_time or 0)) * self._tick
                     index = round(since_start * self.fps)
                     wanted = self._wanted(index, due=index % self._stride == 0)
-                    self._stream.codec_context.skip_frame = "DEFAULT" if wanted else "NONREF"
+                    self._codec.skip_frame = "DEFAULT" if wanted else "NONREF"
                 try:
                     for frame in packet.decode():
                         yield None if frame.is_corrupt else frame  # type: ignore[misc]
@@ -126,7 +176,7 @@ class Video(ExitStack):
             yield None
 
     def _chosen(self) -> Iterator[Frame]:
-        clock, geometry = _Clock(1 / self.fps, self.rate), None
+        clock, geometry = Clock(1 / self.fps, self.rate, self._zero), None
         damaged = broken = False
         last = None if self._indices is None else max(self._indices, default=-1)
         for stored in self._decoded():
@@ -154,7 +204,7 @@ class Video(ExitStack):
                 broken = False
         if geometry is None:
             raise InputError(f"{self.path}: no frame could be decoded")
-        short = round((self.duration - clock.time) / clock.interval) - 1
+        short = round((self.duration + clock.start - clock.time) / clock.interval) - 1
         self.missing_frames += short if short > (0 if damaged else 0.25 * self.fps + 2) else 0
 
 
@@ -163,48 +213,6 @@ def _tagged_duration(stream: av.VideoStream) -> float:
     tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
     start = float((stream.start_time or 0) * (stream.time_base or 0))
     return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - start if tag else 0.0
-
-
-class _Clock:
-    """Times from the first frame, source indices, and which frames to analyse."""
-
-    def __init__(self, interval: float, rate: float | None) -> None:
-        self.interval, self.step = interval, 1 / rate if rate else 0.0
-        self.index, self.time = -1, -interval
-        self._origin: float | None = None
-        self._nominal, self._waited = interval, float("inf")
-
-    def place(self, stamp: float | None) -> tuple[float, bool]:
-        """A timestamp's time, and whether the stream's clock jumped back (joined recordings)."""
-        expected = self.time + self.interval
-        if stamp is None:
-            return expected, False
-        if self._origin is None:
-            self._origin = stamp - expected
-        time = round(stamp - self._origin, 9)
-        if time > self.time:
-            return time, False
-        if time < self.time - 0.5:
-            self._origin = stamp - expected
-            return expected, True
-        return self.time + self.interval / 4, False
-
-    def times_before(self, time: float) -> list[float]:
-        """When the frames between the last one and `time` would have been shown."""
-        count = round((time - self.time) / self.interval) if self.index >= 0 else 0
-        return [self.time + (time - self.time) * k / count for k in range(1, count)]
-
-    def advance(self, time: float) -> bool:
-        """Count a frame; true if waiting for the next would overshoot the step."""
-        gap = time - self.time
-        if abs(gap - self._nominal) <= 1e-3:  # some containers round to milliseconds
-            gap = self._nominal
-        self.interval += (min(gap, 3 * self.interval) - self.interval) / 8
-        self.index, self.time, self._waited = self.index + 1, time, self._waited + gap
-        wanted = self._waited + 0.95 * self.interval > self.step + 1e-9
-        if wanted:
-            self._waited = 0.0
-        return wanted
 
 
 def _read_ahead(frames: Iterator[Frame], depth: int) -> Generator[Frame, None, None]:
@@ -227,12 +235,13 @@ def write_video(
     ):
         options = {"crf": str(quality), "preset": preset}
         stream = container.add_stream("h264", Fraction(fps).limit_denominator(1001), options)
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", time_base
-        stream.codec_context.colorspace = 6  # BT.601, which the conversion from RGB uses
+        codec = stream.codec_context
+        codec.pix_fmt, codec.time_base = "yuv420p", time_base
+        codec.colorspace = 6  # BT.601, which the conversion from RGB uses
         for number, (time, image) in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = (side // 2 * 2 for side in image.shape[:2])
-            frame = av.VideoFrame.from_ndarray(image[: stream.height, : stream.width], "rgb24")
+                codec.height, codec.width = (side // 2 * 2 for side in image.shape[:2])
+            frame = av.VideoFrame.from_ndarray(image[: codec.height, : codec.width], "rgb24")
             frame.pts, frame.time_base = round(time / time_base), time_base
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

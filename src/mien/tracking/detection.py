@@ -39,6 +39,8 @@ from mien.tracking.tracklets import Tracklet
 MOST_FACE_RECORDS = 1_500_000
 # What to tell the user, by the attribute of the tracks that counts it.
 LOSSES = {
+    "slowed": "it was filmed at {:.3g} times the rate at which it plays; times are real seconds, "
+    "not a player's. If that is wrong, give its fps",
     "missing_frames": "the video is damaged; {} frames are missing, and the rest were analysed",
     "individuals_left_out": "the {} individuals seen least were left out to bound memory; "
     "cut the video into shorter parts to keep them",
@@ -104,11 +106,11 @@ def detect_file(
     path: Path, options: TrackingOptions, *, fps: float | None = None, **reading: Any
 ) -> xr.Dataset:
     """`detect`, with `read_frames`'s `threads` and `on_progress`."""
-    missing: list[int] = []
+    facts: dict[str, Any] = {}
     reading |= {"fps": fps} if fps and not is_image(path) else {}
-    frames = read_frames(path, rate=options.rate, on_missing=missing.append, **reading)
+    frames = read_frames(path, rate=options.rate, on_facts=facts.update, **reading)
     tracks = _detect(frames, path.name, options, is_picture=is_image(path), fps=fps)
-    return tracks.assign_attrs(missing_frames=sum(missing))
+    return tracks.assign_attrs(facts)
 
 
 def _detect(
