@@ -125,7 +125,8 @@ class InputIndex:
         hint = self._suggestion(last)
         if candidates:
             elsewhere = candidates[0][1]
-            hint = f' "{elsewhere.name}" is in another folder, "{elsewhere.folders[-1]}".'
+            folder = elsewhere.path.absolute().parent.name
+            hint = f' "{elsewhere.name}" is in another folder, "{folder}".'
         raise NotAmongInputs(f'"{typed[:200]}" is not among the inputs.{hint}')
 
     def _suggestion(self, last: str) -> str:

@@ -102,9 +102,10 @@ def test_deeplabcut_csv_opens_in_sleap_io(tmp_path):
     np.testing.assert_allclose(points, tracks["position"].values.transpose(0, 3, 2, 1), rtol=1e-6)
 
 
-def test_format_1_stays_readable():
-    """Never write this file again: it stands for those that users have stored."""
-    tracks = mien.read(Path(__file__).with_name("format_1.nc"))
+@pytest.mark.parametrize("suffix", ["nc", "parquet", "csv"])
+def test_format_1_stays_readable(suffix):
+    """Never write these files again: they stand for those that users have stored."""
+    tracks = mien.read(Path(__file__).with_name(f"format_1.{suffix}"))
     assert tracks.attrs["format_version"] == 1
     assert tracks["frame"].values.tolist() == [0, 2, 4]
     assert tracks["status"].values.ravel().tolist() == [1, 0, 1]
