@@ -305,7 +305,8 @@ def test_video_that_starts_after_its_sound_is_timed_as_a_player_times_it(tmp_pat
 def test_tracks_say_how_the_video_was_stored(tmp_path):
     tags = {"com.android.capture.fps": "100"}
     path = encode(tmp_path / "a.mp4", noisy(8), "mjpeg", "yuvj420p", tags=tags)
-    tracks = mien.detect(path)
+    with pytest.warns(UserWarning, match="filmed at 4 times the rate"):
+        tracks = mien.detect(path)
     assert tracks["time"].values == pytest.approx([0, 0.04])
     assert (tracks.attrs["codec"], tracks.attrs["slowed"]) == ("mjpeg", 4)
     assert 0.8 < tracks.attrs["bit_rate"] * 0.08 / (8 * path.stat().st_size) < 1
