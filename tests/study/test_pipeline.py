@@ -374,6 +374,13 @@ def test_exclude_takes_out_exactly_its_stretches(run, fps):
     assert clip[both].tolist() == pytest.approx(calm[both].tolist(), rel=0.03)
 
 
+def test_events_coded_in_slow_motion_are_found_in_real_time(tmp_path):
+    mien.write(moving(1, frames=100, attrs={"slowed": 4}), tmp_path / "rex.mp4.nc")
+    (tmp_path / "coded.csv").write_text("file,subject,behavior,start,end\nrex.mp4,Rex,rest,4,12\n")
+    clips = run_study(tmp_path, tmp_path / "out", events=tmp_path / "coded.csv").clips
+    assert clips[["start", "end"]].values.tolist() == [[1, 3]]
+
+
 def test_exclude_holds_for_signals_too(run):
     tracks = scored(0.2, frames=50)
     tracks["action_units"][10:21] = 1

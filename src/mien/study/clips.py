@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -44,6 +45,7 @@ _SIGNAL_REASONS = (
     _BY_DESIGN,
 )
 _LATE = 2.0  # seconds past a recording's end at which a typed time is probably a slip
+_RETIMED = 0.01  # less is the rounding of a typed frame rate
 
 Row = dict[Any, Any]  # by column name, and by `SignalKey` for the signals' means
 
@@ -64,17 +66,19 @@ class ClipJob:
     size: float  # bytes that a clip's playback may take
     outcomes: tuple[str, ...] = ()  # as the user named them
     previews: bool = True
+    coded: bool = False  # whether start and end are those of events, coded in a video player
 
     def __call__(self, entry: Listed) -> list[Row]:
         folder = self.out / TRACKS
         stored_already = entry.is_tracks and folder.resolve() in entry.path.resolve().parents
         tracks = load_tracks(entry, self.load, None if stored_already else folder)
         source, rows = _Recording(tracks, self.outcomes), []
-        stretches = [_stretch(entry, source.time, asked) for asked in entry.rows]
+        design = self._in_real_time(entry, float(tracks.attrs.get("slowed", 1)))
+        stretches = [_stretch(entry, source.time, asked) for asked in design]
         previews = [("", 0.0)] * len(stretches)
         if self.previews and not entry.is_tracks:
             previews = preview_of(entry, tracks, stretches, self.out / PREVIEWS)
-        for asked, stretch, preview in zip(entry.rows, stretches, previews, strict=True):
+        for asked, stretch, preview in zip(design, stretches, previews, strict=True):
             chosen, doubt, notes = choose_subject(tracks, stretch.records, asked["individual"])
             pictures = [b""] * len(chosen)
             if doubt and source.faces:
@@ -87,6 +91,18 @@ class ClipJob:
                 facts = {**asked, "excluded": doubt, NOTES: notes, FOOTAGE: shown}
                 rows += [facts | own for own in values]
         return rows
+
+    def _in_real_time(self, entry: Listed, slowed: float) -> list[Row]:
+        """The rows of a video that a player shows `slowed` times slower than life."""
+        if self.coded:
+            return [row | {k: row[k] / slowed for k in ("start", "end")} for row in entry.rows]
+        timed = (
+            row["start"] > 0 or row["end"] > 0 or pd.notna(row.get(EXCLUDE)) for row in entry.rows
+        )
+        if abs(slowed - 1) > _RETIMED and any(timed):
+            advice = f"divide a video player's times by {slowed:.4g}"
+            notice(entry.path, f"the design's times are taken as real seconds; {advice}")
+        return entry.rows
 
 
 def _stretch(entry: Input, time: NDArray[np.floating], asked: Row) -> Stretch:

@@ -110,7 +110,7 @@ def run_study(
     with ExitStack() as locks:
         for folder in (out, out / TRACKS, *[out / PREVIEWS] * previews):
             locks.enter_context(claimed(folder))
-        job = ClipJob(load, out, playback_size, named, previews)
+        job = ClipJob(load, out, playback_size, named, previews, plan.from_events)
         outcomes = (batch or Batch()).run(job, listed)
         sample = assemble_sample(plan, request, outcomes, [entry.name for entry in unlisted])
         analysis = analyse(sample, request)

@@ -20,7 +20,6 @@ _MAX_ROWS = 1500
 _FORMATS = {
     **dict.fromkeys(("df", "df2", "start", "end", "rate"), "{:.1f}".format),
     **dict.fromkeys(("n", "subjects"), "{:.0f}".format),
-    **dict.fromkeys(("check", "effect"), lambda text: text.replace(" ", "\u00a0")),
     "agrees": lambda word: report.strong(word) if word == "no" else word,
     "coverage": "{:.0%}".format,
 }
