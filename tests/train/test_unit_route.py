@@ -26,7 +26,7 @@ def codes_of(tmp_path):
 
 
 def test_codes_as_coders_type_them(codes_of):
-    text = "Video;Dog;Time;au1;EAD 101;notes\na.jpg;Rex;;B;yes;\n\nB.MP4; REX ;1,5;1;;blurred\n"
+    text = "Video;Dog;Time;au1;EAD 101;notes\na.jpg;Rex;;B;yes;\n\nB.MP4; REX. ;1,5;1;;blurred\n"
     codes = codes_of(text, present_from=2)
     assert codes.rows["subject"].nunique() == 1 and codes.rows["time"].tolist() == [0, 1.5]
     expected = pd.DataFrame({"AU01": [1.0, 0.0], "EAD101": [1.0, np.nan]})

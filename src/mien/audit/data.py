@@ -1,6 +1,5 @@
 """Labelled pictures from class folders or a table, and a seeded, balanced sample of them."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +12,8 @@ from mien.audit.models import check_ranges
 from mien.audit.pictures import digest, load_picture, picture_digest
 from mien.core.errors import InputError
 from mien.core.files import is_video
-from mien.io.media_folder import MediaFolder, media_files
-from mien.io.tables import clean_text, is_missing, raise_problems, read_table
+from mien.io.media_folder import MediaFolder, media_files, one_spelling
+from mien.io.tables import is_missing, raise_problems, read_table
 
 T = TypeVar("T")
 Progress = Callable[[str, float], None]  # the name of a step, and its share that is done
@@ -99,13 +98,11 @@ def list_items(source: Path) -> list[Item]:
     return items
 
 
-def _label(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", clean_text(text)).lower().strip(".*").split())
-
-
 def _from_folder(folder: Path) -> list[Item]:
     names = {path: path.relative_to(folder).as_posix() for path in media_files(folder)}
-    items = [Item(n, path, _label(n.split("/")[0]), n) for path, n in names.items() if "/" in n]
+    items = [
+        Item(n, path, one_spelling(n.split("/")[0]), n) for path, n in names.items() if "/" in n
+    ]
     if {"train", "test"} <= {item.label for item in items}:
         raise InputError(f"{folder}: train and test are splits, not classes; give one of them")
     return items
@@ -114,6 +111,7 @@ def _from_folder(folder: Path) -> list[Item]:
 def _from_table(path: Path) -> list[Item]:
     table = read_table(path, required=("file", "label"), aliases=_ALIASES)
     files, problems = MediaFolder(path.parent), []
+    found = files.find_all(table.cells["file"])
     subjects = table.cells.get("subject")
     has_subjects = subjects is not None and not subjects.map(is_missing).all()
     needed = ("file", "label", "subject") if has_subjects else ("file", "label")
@@ -122,11 +120,13 @@ def _from_table(path: Path) -> list[Item]:
         try:
             if lacking := [column for column in needed if is_missing(cells[column])]:
                 raise InputError(f"no {lacking[0]}")
-            file, subject = files.find(cells["file"]), cells["subject"] if has_subjects else ""
+            if isinstance(file := found[cells["file"]], InputError):
+                raise file
+            subject = cells["subject"] if has_subjects else ""
             lot = (
                 file.relative_to(path.parent) if path.parent in file.parents else file
             ).as_posix()
-            item = Item("", file, _label(cells["label"]), lot, _label(subject))
+            item = Item("", file, one_spelling(cells["label"]), lot, one_spelling(subject))
             first = items.setdefault(file.resolve(), item)
             if (first.label, first.group) != (item.label, item.group):
                 raise InputError(f'"{cells["file"]}" has another label or subject above')

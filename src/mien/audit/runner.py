@@ -172,7 +172,7 @@ class Audit:
         Returns:
             The tables.
         """
-        problems, rows, seed = self.problems, [], self.design.sampling.seed
+        problems, rows, seed = self.problems, list[dict](), self.design.sampling.seed
         with claimed(self.out):
             for interview in map(self._interview, self.models):
                 if ask:

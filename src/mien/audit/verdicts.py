@@ -162,7 +162,19 @@ class Results:
         baselines: Their scores.
         problems: What could not be read or asked.
 
-    `Audit` has an example.
+    Examples:
+        >>> import tempfile, PIL.Image
+        >>> from pathlib import Path
+        >>> from mien.audit import Audit, Design, FunctionModel
+        >>> with tempfile.TemporaryDirectory() as home:
+        ...     for label in ("happy", "sad"):
+        ...         (folder := Path(home, "dogs", label)).mkdir(parents=True)
+        ...         PIL.Image.new("RGB", (32, 32)).save(folder / "1.png")
+        ...     models = [FunctionModel("cheerful", lambda rgb: "Joyful!")]
+        ...     design = Design(only=["original"], baselines=[])
+        ...     results = Audit(folder.parent, models, Path(home, "out"), design).run()
+        >>> results.answers[["label", "prediction"]].values.tolist()
+        [['happy', 'happy'], ['sad', 'happy']]
     """
 
     answers: pd.DataFrame

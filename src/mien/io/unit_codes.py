@@ -9,7 +9,7 @@ import pandas as pd
 
 from mien.core.errors import InputError, UsageError
 from mien.core.files import is_image, is_video, walk_files
-from mien.io.media_folder import MediaFolder
+from mien.io.media_folder import MediaFolder, one_spelling
 from mien.io.tables import Table, is_missing, parse_number, raise_problems, read_table
 
 MOST_ROWS = 300_000  # their features take 3 GB
@@ -87,15 +87,15 @@ def _read_sheet(path: Path, files: MediaFolder) -> tuple[pd.DataFrame, pd.DataFr
     cells = table.cells
     if cells.empty:
         raise InputError(f"{path}: has a header but no coded rows")
-    paths, problems = {}, []
-    for row, name in cells["file"].drop_duplicates().items():
-        try:
-            paths[name] = files.find(name)
-        except InputError as error:
-            paths[name] = files.folder / name
-            problems.append(f"{table.where(row)}: {error}")
+    found = files.find_all(cells["file"])
+    paths = {name: file if isinstance(file, Path) else Path(name) for name, file in found.items()}
+    problems = [
+        f"{table.where(row)}: {found[name] if name else 'no file'}"
+        for row, name in cells["file"].drop_duplicates().items()
+        if not isinstance(found[name], Path)
+    ]
     # Spellings of one name must not pass for two subjects, or folds would leak.
-    subjects = cells["subject"].map(lambda name: " ".join(name.casefold().split()))
+    subjects = cells["subject"].map(lambda name: one_spelling(name).casefold())
     rows = pd.DataFrame({"path": cells["file"].map(paths), "subject": subjects})
     clock = "frame" if "frame" in cells or "time" not in cells else "time"
     moments = table.numbers(clock) if clock in cells else pd.Series(np.nan, cells.index)
@@ -161,13 +161,13 @@ def _read_disfa(folder: Path, media: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     for subject, units in coded.items():
         own = [video for video in videos if re.search(rf"{subject}(?!\d)", video.name.lower())]
         # Both cameras show the same frames.
-        video, *others = [video for video in own if "left" in video.name.lower()] or own or [None]
-        if video is None or others:
-            count = "several videos" if others else "no video"
+        own = [video for video in own if "left" in video.name.lower()] or own
+        if len(own) != 1:
+            count = "several videos" if own else "no video"
             raise InputError(f"{media}: has {count} with {subject.upper()} in the name")
         levels.append(pd.DataFrame(units))
         rows.append(
-            pd.DataFrame({"path": video, "subject": subject, "frame": levels[-1].index - 1})
+            pd.DataFrame({"path": own[0], "subject": subject, "frame": levels[-1].index - 1})
         )
     return pd.concat(rows), pd.concat(levels).sort_index(axis=1)
 
