@@ -48,10 +48,11 @@ def prepare(options: LoadOptions, inputs: Sequence[E], others: Sequence[Input] =
 
     `others` were given too, but will not be analysed; `fps` may have been meant for them.
     """
+    everything: list[Input] = [*inputs, *others]
     filmed = [entry for entry in inputs if not entry.is_tracks]
     given = [f.name for f in fields(TrackingOptions) if getattr(options, f.name) != f.default]
     if options.scheme:
-        if not any(entry.is_tracks for entry in (*inputs, *others)):
+        if not any(entry.is_tracks for entry in everything):
             raise UsageError(
                 "--scheme says what the points in track files mean, and no input is one. For "
                 "videos of another species, give --model a folder from mien train"
@@ -70,7 +71,7 @@ def prepare(options: LoadOptions, inputs: Sequence[E], others: Sequence[Input] =
         raise UsageError(
             f"{flags} cannot apply: every input is a track file, so nothing is tracked"
         )
-    if options.fps is None or not _retimes(options.fps, [*inputs, *others]):
+    if options.fps is None or not _retimes(options.fps, everything):
         return list(inputs)
     return [e if is_image(e.path) else replace(e, fps=e.fps or options.fps) for e in inputs]
 

@@ -53,7 +53,8 @@ class Playback:
         spare = (0, -len(self.time) % stride), (0, 0)
         padded = np.pad(self.traces, spare, constant_values=np.nan)
         traces = mean_present(padded.reshape(-1, stride, padded.shape[1]), axis=1)
-        time, box, offsets = (a[::stride].copy() for a in (self.time, self.box, self.offsets))
+        time, box = self.time[::stride].copy(), self.box[::stride].copy()
+        offsets = self.offsets[::stride].copy()
         mask = replace(self.mask, codes=self.mask.codes[::stride].copy())
         return Playback(self.names, time, traces, mask, box, offsets, self.stride * stride)
 

@@ -16,7 +16,7 @@ def render_report(results: StudyResults, notice: str = "") -> tuple[dict[str, by
     `notice` stands above everything else.
     """
     found, drawings = findings(results), draw_figures(results)
-    top = [report.callout(report.strong(notice))] if notice else []
+    top: list[str] = [report.callout(report.strong(notice))] if notice else []
     if results.warnings:
         lead = report.paragraph(report.strong("Read this first"))
         top.append(report.callout(lead, report.bullets(results.warnings), kind="warning"))

@@ -55,7 +55,7 @@ def clips(results: StudyResults) -> Iterator[str]:
         shown = shown.drop(columns=["individual"] * (used["individual"].nunique() == 1))
         percent = {name: "{:.0%}".format for name in names if name.startswith("coverage")}
         caption = "The clips used. Click a file to see it, or a column's name to sort by it."
-        table = report.table(shown, caption=caption, formats=_FORMATS | percent)
+        table = report.table(shown, caption=caption, formats={**_FORMATS, **percent})
         yield Markup('<div id="clip-table">{}</div>').format(table)
 
 

@@ -56,7 +56,7 @@ def _subjects(results: StudyResults) -> Drawing:
         )
     svg = svg_of(figure := subjects_figure(panels, x, hue))
     rows = results.sample.clips.to_dict("records")
-    spots = [(*at, title(rows[row]), anchor(results, row)) for *at, row in dot_places(figure)]
+    spots = [(x, y, title(rows[row]), anchor(results, row)) for x, y, row in dot_places(figure)]
     return Drawing(svg, f"{caption} Click a dot to see its clip.", spots)
 
 
@@ -84,7 +84,7 @@ def _regions(results: StudyResults) -> Drawing | None:
     columns = {f"{letter}_{region}": region for region in list(scheme.regions)[1:] or ["face"]}
     values = rows[list(columns)].rename(columns=columns)
     subjects = rows.get("subject", rows["file"])
-    faces = {}
+    faces: dict[str, dict[str, float]] = {}
     for factor in results.analysis.factors[:2]:
         means = values.groupby([rows[factor], subjects], observed=True).mean()
         means = means.groupby(level=0, observed=True).mean()
