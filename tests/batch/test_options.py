@@ -84,3 +84,10 @@ def test_an_option_that_cannot_apply_is_refused(tmp_path, capsys, name, options)
     assert main(["detect", name, "--out", str(tmp_path / "out"), *options]) == 2
     assert options[0] in capsys.readouterr().err
     assert not Path(tmp_path / "out").exists()
+
+
+def test_a_rate_retimes_a_video_and_the_cache_notices(tmp_path):
+    video = film(tmp_path / "a.mp4", 25)
+    for rate, end in ((None, 0.2), (10, 0.5)):
+        done = mien.detect_all(video.path, tmp_path / "out", load=LoadOptions(fps=rate))
+        assert mien.read(done["tracks"][0])["time"].values[-1] == pytest.approx(end)

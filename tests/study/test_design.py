@@ -160,3 +160,9 @@ def test_a_wrong_exclude_or_fps_is_named(tmp_path, cells, problem):
 def test_one_row_gives_its_files_rate(tmp_path):
     rows = design(tmp_path, "file,subject,end,fps\nbo,x,1,\nbo,x,2,240\nrex_play,y,,\n").rows
     assert rows["fps"].fillna(0).tolist() == [240, 240, 0]
+
+
+def test_events_that_name_no_video_say_so(tmp_path):
+    (tmp_path / "coded.csv").write_text("behavior,start,end\nrest,1,2\n")
+    with pytest.raises(UsageError, match="names no video"):
+        design_from_events(tmp_path / "coded.csv", FILES, None)

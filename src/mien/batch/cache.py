@@ -34,8 +34,6 @@ def load_tracks(entry: Input, options: LoadOptions, folder: Path | None = None) 
     """The input's tracks. With `folder` they are stored there, and reused while nothing changes."""
     check_file(entry.path)
     tracks = _stored_or_computed(entry, options, folder) if folder else _compute(entry, options)
-    if entry.fps and entry.fps == options.fps and not entry.is_tracks:
-        notice(entry.path, f"taken as filmed at {entry.fps:g} frames a second, as --fps says")
     if not entry.is_tracks:
         from mien.tracking.detection import losses
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -45,7 +44,6 @@ _SIGNAL_REASONS = (
     _BY_DESIGN,
 )
 _LATE = 2.0  # seconds past a recording's end at which a typed time is probably a slip
-_RETIMED = 0.01  # less is the rounding of a typed frame rate
 
 Row = dict[Any, Any]  # by column name, and by `SignalKey` for the signals' means
 
@@ -73,7 +71,8 @@ class ClipJob:
         stored_already = entry.is_tracks and folder.resolve() in entry.path.resolve().parents
         tracks = load_tracks(entry, self.load, None if stored_already else folder)
         source, rows = _Recording(tracks, self.outcomes), []
-        design = self._in_real_time(entry, float(tracks.attrs.get("slowed", 1)))
+        slowed = float(tracks.attrs.get("slowed", 1)) if self.coded else 1.0
+        design = [row | {k: row[k] / slowed for k in ("start", "end")} for row in entry.rows]
         stretches = [_stretch(entry, source.time, asked) for asked in design]
         previews = [("", 0.0)] * len(stretches)
         if self.previews and not entry.is_tracks:
@@ -91,18 +90,6 @@ class ClipJob:
                 facts = {**asked, "excluded": doubt, NOTES: notes, FOOTAGE: shown}
                 rows += [facts | own for own in values]
         return rows
-
-    def _in_real_time(self, entry: Listed, slowed: float) -> list[Row]:
-        """The rows of a video that a player shows `slowed` times slower than life."""
-        if self.coded:
-            return [row | {k: row[k] / slowed for k in ("start", "end")} for row in entry.rows]
-        timed = (
-            row["start"] > 0 or row["end"] > 0 or pd.notna(row.get(EXCLUDE)) for row in entry.rows
-        )
-        if abs(slowed - 1) > _RETIMED and any(timed):
-            advice = f"divide a video player's times by {slowed:.4g}"
-            notice(entry.path, f"the design's times are taken as real seconds; {advice}")
-        return entry.rows
 
 
 def _stretch(entry: Input, time: NDArray[np.floating], asked: Row) -> Stretch:

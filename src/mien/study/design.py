@@ -274,6 +274,8 @@ def design_from_events(
 ) -> StudyDesign:
     """The events' design. `files` adds what is known of each file, such as subject and group."""
     events = read_events(path)
+    if len(events) and (events["file"].fillna("") == "").all():
+        raise UsageError(f'{path}: names no video; give it a column "file" with the videos\' names')
     if unplaced := sorted(set(events["file"][events["start"].isna()])):
         raise UsageError(f"{path}: does not settle the times of events in {', '.join(unplaced)}")
     if endless := sorted(set(events["behavior"][events["end"].isna()])):
