@@ -12,12 +12,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import mien
-from mien.simulate.portraits import Motion, render_clip
 
 
 def main(folder):
     clip = Path(folder, "synthetic_ear_twitch.mp4")
-    render_clip(clip, motion=Motion(left_ear=0.15, hertz=3), seconds=2)
+    mien.simulate.render_clip(clip, motion=mien.simulate.Motion(left_ear=0.15, hertz=3), seconds=2)
     tracks = mien.detect(clip, max_faces=1)
 
     position = mien.signals.select(tracks, "position")

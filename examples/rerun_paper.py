@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mien.report import format_p
 from mien.stats import mixed_model
-from mien.study.pipeline import run_study
+from mien.study import run_study
 
 REGIONS = ["face", "left_eye", "right_eye", "nose_mouth", "left_ear", "right_ear"]
 CONDITIONS = ["stranger", "called", "play", "separation"]
@@ -98,7 +97,9 @@ def show(title, columns, paper, ours, *, tests=False):
         for theirs, own in zip(row, ours[key], strict=True):
             text = f"{theirs:.2f} / {own:.2f}"
             if tests:
-                text = f"{theirs or '< 0.001'} / {format_p(own)}"
+                text = f"{theirs or '< 0.001'} / " + (
+                    "< 0.001" if own < 0.001 else f"{own:.{2 + (own < 0.1)}f}"
+                )
             differs = tests and (theirs < 0.05) != (own < 0.05)
             cells.append(f"**{text}**" if differs else text)
             differing += differs

@@ -1,6 +1,7 @@
 from . import audit as audit
 from . import plot as plot
 from . import signals as signals
+from . import simulate as simulate
 from . import stats as stats
 from . import study as study
 from . import train as train

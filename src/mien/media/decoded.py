@@ -19,7 +19,8 @@ _FULL_RANGE = 2
 class PictureGeometry:
     """The upright picture, as the stream's first frame defines it."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
+    def __init__(self, first: av.VideoFrame, pixel_aspect: float, transfer: int) -> None:
+        self.is_pq = transfer == _PQ
         self.turn = _display_turn(first) @ np.diag([pixel_aspect, 1.0])
         self.width, self.height = map(round, np.abs(self.turn @ (first.width, first.height)))
         self._fit(first)
@@ -36,7 +37,7 @@ class PictureGeometry:
         if (stored.width, stored.height) != self.stored_size:
             self._fit(stored)
             after_break = True
-        (planes, colour), mapping = _planes(stored), self.to_stored
+        (planes, colour), mapping = _planes(stored, self.is_pq), self.to_stored
         if stored.interlaced_frame:
             # The two fields were taken at different moments; one alone is sharp.
             planes, mapping = tuple(plane[::2] for plane in planes), np.diag([1, 0.5, 1]) @ mapping
@@ -53,7 +54,7 @@ def _display_turn(frame: av.VideoFrame) -> Matrix:
     return straight * np.where(turn < 0, -1, 1)
 
 
-def _planes(frame: av.VideoFrame) -> tuple[tuple[np.ndarray, ...], Colour | None]:
+def _planes(frame: av.VideoFrame, is_pq: bool) -> tuple[tuple[np.ndarray, ...], Colour | None]:
     planar = _PLANAR_YUV.fullmatch(frame.format.name)
     if not planar:
         return (frame.to_ndarray(format="rgb24"),), None
@@ -66,7 +67,7 @@ def _planes(frame: av.VideoFrame) -> tuple[tuple[np.ndarray, ...], Colour | None
     untagged_hd = frame.colorspace == _UNSPECIFIED and min(frame.width, frame.height) > 576
     space = _BT709 if untagged_hd else frame.colorspace
     full_range = bool(planar[1]) or frame.color_range == _FULL_RANGE
-    return planes, _colour(space, full_range, bits, frame.color_trc == _PQ)
+    return planes, _colour(space, full_range, bits, is_pq)
 
 
 @lru_cache

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import xarray as xr
 
 from mien.core.errors import InputError, UsageError
 from mien.core.files import atomic_path, check_file, is_image
@@ -77,6 +78,17 @@ def read_frames(
         yield Frame.from_rgb(read_image(path))
     if wanted and last < max(wanted):
         raise InputError(f"{path}: has no frame {max(wanted)}; is it the file that was tracked?")
+
+
+def tracked_frames(tracks: xr.Dataset, path: Path) -> Iterator[tuple[int, Frame]]:
+    """Each record of the tracks with its frame of the file, less those that are damaged."""
+    records = {int(index): record for record, index in enumerate(tracks["frame"].values)}
+    for frame in read_frames(path, indices=records):
+        size = (frame.width, frame.height)
+        if (tracks.attrs.get("width", size[0]), tracks.attrs.get("height", size[1])) != size:
+            raise InputError(f"{path}: its size is not that of the picture that was tracked")
+        if frame.planes:
+            yield records[frame.index], frame
 
 
 class Video(ExitStack):
@@ -186,7 +198,8 @@ class Video(ExitStack):
                 damaged = True
                 continue
             if geometry is None:
-                geometry = PictureGeometry(stored, float(self._stream.sample_aspect_ratio or 1))
+                aspect = float(self._stream.sample_aspect_ratio or 1)
+                geometry = PictureGeometry(stored, aspect, self._codec.color_trc)
             # AVI has no presentation times; its frames come out evenly, in decoding time.
             stamp = stored.dts if self._is_avi else stored.pts
             time, jumped = clock.place(None if stamp is None else stamp * self._tick)

@@ -26,11 +26,23 @@ Reference = str | float | tuple[float, float] | xr.DataArray
 def baseline(
     signal: xr.DataArray, reference: Reference = "median", *, scale: str = "difference"
 ) -> xr.DataArray:
-    """The change from a reference level, as a "difference", in "percent" of it, or in "db".
+    """Each channel's change from a reference level.
 
-    The reference is the channel's own "median", "mean" or "first" value, its median between
-    (start, end) seconds, a number, or given values. A whole signal, such as that of a clip of the
-    resting face, stands for its median.
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        reference: The channel's own "median", "mean" or "first" value; its median between
+            (start, end) seconds; a number; or values by label. A whole signal, such as that of a
+            clip of the resting face, stands for its median.
+        scale: "difference", "percent" of the reference, or "db", 10 log10(value / reference).
+
+    Returns:
+        A signal of the same shape; NaN where the scale is undefined.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([2.0, 3, 4], {"time": [0, 1, 2]})
+        >>> mien.signals.baseline(signal, "first", scale="percent").values.tolist()
+        [0.0, 50.0, 100.0]
     """
     check_choice("scale", scale, ("difference", "percent", "db"))
     channels = Channels(signal)
@@ -67,7 +79,20 @@ def _level(channels: Channels, reference: Reference) -> Array:
 
 
 def zscore(signal: xr.DataArray) -> xr.DataArray:
-    """Each channel in standard deviations from its mean; a constant one is 0."""
+    """Each channel in standard deviations from its own mean.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+
+    Returns:
+        A signal of the same shape. A constant channel is 0.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([10.0, 20, 30], {"time": [0, 1, 2]})
+        >>> mien.signals.zscore(signal).values.tolist()
+        [-1.0, 0.0, 1.0]
+    """
     channels = Channels(signal)
     return channels.wrap(_standard(channels.values), "zscore", units="SD")
 
@@ -75,9 +100,22 @@ def zscore(signal: xr.DataArray) -> xr.DataArray:
 def reject_outliers(
     signal: xr.DataArray, threshold: float = 3, *, by: xr.DataArray | None = None
 ) -> xr.DataArray:
-    """Blank values more than `threshold` standard deviations from their channel's mean.
+    """Blank values that lie far from their channel's mean.
 
-    With `by`, such as the face's box, blank the frames in which that signal has an outlier.
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        threshold: In standard deviations.
+        by: Another signal of the same frames and individuals. Whole frames are then blanked, where
+            that one has an outlier. Rare actions are outliers, so judge action units by the "box".
+
+    Returns:
+        A signal of the same shape, whose log counts what was rejected.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([1.0, 2, 1, 50, 2], {"time": [0, 1, 2, 3, 4]})
+        >>> mien.signals.reject_outliers(signal, 1.5).values.tolist()
+        [1.0, 2.0, 1.0, nan, 2.0]
     """
     check_positive(threshold=threshold)
     channels = Channels(signal)
@@ -107,7 +145,20 @@ def _standard(values: Array) -> Array:
 
 
 def detrend(signal: xr.DataArray) -> xr.DataArray:
-    """Subtract the best straight line from each unbroken run."""
+    """Subtract the best straight line over time from each unbroken run.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+
+    Returns:
+        A signal of the same shape and units.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([0.0, 4, 2], {"time": [0, 1, 2]})
+        >>> mien.signals.detrend(signal).values.tolist()
+        [-1.0, 2.0, -1.0]
+    """
     channels = Channels(signal)
     result = channels.values.copy()
     for rows, run in channels.each_run():
@@ -120,9 +171,25 @@ def detrend(signal: xr.DataArray) -> xr.DataArray:
 def bandpass(
     signal: xr.DataArray, low: float | None = None, high: float | None = None, *, order: int = 5
 ) -> xr.DataArray:
-    """Keep frequencies from `low` to `high` Hz; leave one out for a low- or high-pass filter.
+    """Keep a band of frequencies, with a Butterworth filter.
 
-    A Butterworth filter runs forward and back over each unbroken run, so nothing is delayed.
+    It runs forward and back over each unbroken run, so nothing is delayed.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        low: The lowest frequency kept, in Hz; None for a low-pass filter.
+        high: The highest, under half the frame rate; None for a high-pass filter.
+        order: Of the filter in each direction; a higher one cuts more sharply.
+
+    Returns:
+        A signal of the same shape and units.
+
+    Examples:
+        >>> import mien, numpy as np, xarray as xr
+        >>> time = np.arange(500) / 25
+        >>> signal = xr.DataArray(5 + np.sin(2 * np.pi * 8 * time), {"time": time})
+        >>> round(mien.signals.bandpass(signal, high=2).sel(time=10.04).item(), 3)
+        5.0
     """
     from scipy.signal import butter, sosfiltfilt
 
@@ -144,9 +211,23 @@ def bandpass(
 
 
 def remove_confounds(signal: xr.DataArray, confounds: xr.DataArray) -> xr.DataArray:
-    """What is left of each channel after a linear fit on the confounds, such as head pose.
+    """What is left of each channel after a linear fit on other signals.
 
-    Each individual has its own fit, and each channel keeps its mean.
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        confounds: A signal of the same frames and individuals, such as "head_pose". Each
+            individual has its own fit.
+
+    Returns:
+        A signal of the same shape, in which each channel keeps its mean. Frames that lack a
+        confound are NaN, with a warning.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([3.0, 7, 3, 7], {"time": [0, 1, 2, 3]})
+        >>> yaw = signal.copy(data=[-20.0, 20, -20, 20])
+        >>> mien.signals.remove_confounds(signal, yaw).round(6).values.tolist()
+        [5.0, 5.0, 5.0, 5.0]
     """
     channels = Channels(signal)
     other = _matching(channels, confounds)
@@ -174,10 +255,22 @@ def remove_confounds(signal: xr.DataArray, confounds: xr.DataArray) -> xr.DataAr
 
 
 def fill_gaps(signal: xr.DataArray, longest: float = 0.2) -> xr.DataArray:
-    """Draw a straight line across each gap of at most `longest` seconds.
+    """Draw a straight line across each short gap that holds no cut.
 
-    This is the one function that joins a lost track to its continuation. The coordinate `filled`
-    marks the frames that have invented values.
+    This is the one function that joins a lost track to its continuation.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        longest: The longest gap to fill, in seconds.
+
+    Returns:
+        A signal of the same shape, whose coordinate `filled` marks frames with invented values.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([1, float("nan"), 3], {"time": [0, 0.04, 0.08]})
+        >>> mien.signals.fill_gaps(signal).values.tolist()
+        [1.0, 2.0, 3.0]
     """
     check_positive(longest=longest)
     channels = Channels(signal)
@@ -204,10 +297,23 @@ def fill_gaps(signal: xr.DataArray, longest: float = 0.2) -> xr.DataArray:
 
 
 def resample(signal: xr.DataArray, rate: float) -> xr.DataArray:
-    """The signal at `rate` Hz.
+    """The signal at another rate.
 
     At half its own rate or less, each sample is the mean of its stretch of time, and is missing
     unless one unbroken run covers most of that. Faster samples are interpolated within runs.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        rate: Samples a second.
+
+    Returns:
+        A signal with new times; a mean stands at the middle of its stretch.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([1.0, 3, 5, 7], {"time": [0, 1, 2, 3]})
+        >>> mien.signals.resample(signal, 0.5).to_series().to_dict()
+        {0.5: 2.0, 2.5: 6.0}
     """
     check_positive(rate=rate)
     channels = Channels(signal)

@@ -33,10 +33,26 @@ _OUTPUTS: dict[str, Callable[[Any], Any]] = {
 def wavelet(
     signal: xr.DataArray, frequencies: ArrayLike = BANK, *, cycles: float = 3, output: str = "power"
 ) -> xr.DataArray:
-    """The signal through a Morlet wavelet at each frequency (Hz), along a dimension `frequency`.
+    """The signal through a Morlet wavelet at each frequency.
 
-    `output` is "power", "magnitude", "phase" (radians), "filtered" or "complex". A sine of
-    amplitude A has magnitude A at its own frequency. A run shorter than one period is NaN.
+    A sine of amplitude A has magnitude A at its own frequency. Values within a period of a run's
+    end are less certain, and a run shorter than one period is NaN, with a warning.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        frequencies: In Hz, under half the frame rate; by default 8, from 0.06 to 0.66.
+        cycles: The wavelet's length. More cycles resolve frequency better, and time worse.
+        output: "power", "magnitude", "phase" (radians), "filtered" or "complex".
+
+    Returns:
+        (time, frequency, ...) values, followed by the signal's other dimensions.
+
+    Examples:
+        >>> import mien, numpy as np, xarray as xr
+        >>> time = np.arange(500) / 25
+        >>> signal = xr.DataArray(np.sin(2 * np.pi * 2 * time), {"time": time})
+        >>> mien.signals.wavelet(signal, [1, 2, 4]).mean("time").idxmax().item()
+        2.0
     """
     check_choice("output", output, _OUTPUTS)
     channels = Channels(signal)
@@ -60,9 +76,24 @@ def temporal_features(
 ) -> pd.DataFrame:
     """The bag of temporal features: how often each channel swings up and down, by speed and size.
 
-    At each frequency, a swing runs from one zero crossing of the filtered signal to the next. Its
-    size is the area under its square, and `edges` divide the sizes into classes. There is a row for
-    each individual, with swings a minute in columns such as `up2_0.66Hz_AU12`.
+    At each frequency, a swing runs from one zero crossing of the filtered signal to the next.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        frequencies: In Hz, under half the frame rate; by default 8, from 0.06 to 0.66.
+        cycles: The wavelet's length. More cycles resolve frequency better, and time worse.
+        edges: The limits between classes of size. A swing's size is the area under its square, in
+            squared units times seconds.
+
+    Returns:
+        A row for each individual, with swings a minute in columns such as `up2_0.66Hz_AU12`.
+
+    Examples:
+        >>> import mien, numpy as np, xarray as xr
+        >>> time = np.arange(500) / 25
+        >>> signal = xr.DataArray(np.cos(2 * np.pi * time), {"time": time}, name="jaw")
+        >>> round(mien.signals.temporal_features(signal, [1], edges=[])["down0_1Hz_jaw"].item())
+        60
     """
     channels = Channels(signal)
     bank, limits = _checked_bank(channels, frequencies, cycles), np.sort(np.asarray(edges, float))
@@ -152,9 +183,24 @@ class Decomposition:
 def decompose(
     signal: xr.DataArray, components: int = 2, *, method: str = "pca", seed: int = 0
 ) -> Decomposition:
-    """Reduce the channels to a few, by "pca", "ica", "nmf" or "fa" (factor analysis).
+    """Reduce the channels to a few, with one model for all individuals' frames.
 
-    One model is fitted to all individuals' frames. A frame that lacks a channel has no scores.
+    Args:
+        signal: A signal of several channels, such as (time, unit, individual).
+        components: How many to keep.
+        method: "pca", "ica", "nmf" or "fa" (factor analysis).
+        seed: For the methods that start at random.
+
+    Returns:
+        `.scores`, a (time, component, individual) signal that is NaN where a frame lacks a channel;
+        `.loadings`, a (component, channel) table; and for PCA `.explained`, shares of the variance.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> labels = {"time": [0, 1, 2], "unit": ["AU06", "AU12"]}
+        >>> signal = xr.DataArray([[0.0, 0], [1, 2], [2, 4]], labels)
+        >>> mien.signals.decompose(signal, 1).explained.round(3).tolist()
+        [1.0]
     """
     from sklearn import decomposition
 
@@ -181,10 +227,22 @@ def decompose(
 def distances(
     signal: xr.DataArray, to: xr.DataArray | None = None, *, metric: str = "euclidean"
 ) -> xr.DataArray:
-    """How far each frame is from each other frame (`other_time`), over all its channels.
+    """How far each frame is from each other frame, over all its channels.
 
-    With `to`, such as `signal.median("time")`, the distance to that one expression. `metric` is any
-    of `scipy.spatial.distance.cdist`'s.
+    Args:
+        signal: A signal of several channels; without `to`, of at most about 14,000 frames.
+        to: One expression to measure from instead, such as `signal.median("time")`.
+        metric: Any of `scipy.spatial.distance.cdist`'s.
+
+    Returns:
+        (time, other_time, individual) distances, or with `to` (time, individual).
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> labels = {"time": [0, 1, 2], "unit": ["AU06", "AU12"]}
+        >>> signal = xr.DataArray([[0.0, 0], [3, 4], [6, 8]], labels)
+        >>> mien.signals.distances(signal, signal.isel(time=0)).values.tolist()
+        [0.0, 5.0, 10.0]
     """
     from scipy.spatial.distance import cdist
 

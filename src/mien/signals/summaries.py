@@ -29,9 +29,22 @@ Timed = TypeVar("Timed", xr.Dataset, xr.DataArray)
 
 
 def cut(tracks: Timed, events: pd.DataFrame) -> list[Timed]:
-    """The frames of tracks, or of a signal, from the start to the end of each event.
+    """The frames from the start to the end of each event.
 
-    A point event gets the frame that was showing. An event outside the clip gets no frames.
+    Args:
+        tracks: Tracks, or a signal.
+        events: One file's events, with `start` and `end` in seconds, as from `mien.read_events`.
+
+    Returns:
+        A piece for each event, both ends included. A point event gets the frame that was showing,
+        and an event outside the clip gets no frames.
+
+    Examples:
+        >>> import mien, pandas as pd, xarray as xr
+        >>> signal = xr.DataArray([5.0, 6, 7, 8], {"time": [0, 1, 2, 3]})
+        >>> events = pd.DataFrame({"start": [0, 2.5], "end": [1, 2.5]})
+        >>> [piece.values.tolist() for piece in mien.signals.cut(signal, events)]
+        [[5.0, 6.0], [7.0]]
     """
     starts, stops = _event_frames(tracks["time"].values, events)
     return [tracks.isel(time=slice(*rows)) for rows in zip(starts, stops, strict=True)]
@@ -64,9 +77,23 @@ def _event_times(events: pd.DataFrame, column: str) -> Array:
 def around_onsets(
     signal: xr.DataArray, onsets: Onsets, *, before: float = BEFORE, after: float = AFTER
 ) -> xr.DataArray:
-    """The signal around each onset, with dimensions `event` and `time` (0 at the onset).
+    """The signal around each onset, at its own rate.
 
-    `onsets` are events, or seconds. Gaps, and moments outside the clip, are NaN.
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        onsets: One file's events, whose `start` is taken, or times in seconds.
+        before: Seconds to take before each onset.
+        after: Seconds to take after it.
+
+    Returns:
+        (event, time, ...) values, with time 0 at the onset. Gaps, and moments outside the clip,
+        are NaN.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([0.0, 1, 0, 3], {"time": [0, 1, 2, 3]})
+        >>> mien.signals.around_onsets(signal, [1, 3], before=1, after=1).values.tolist()
+        [[0.0, 1.0, 0.0], [0.0, 3.0, nan]]
     """
     channels = Channels(signal)
     if not (before >= 0 and after >= 0 and len(channels.time) > 1):
@@ -85,7 +112,23 @@ def around_onsets(
 def onset_average(
     signal: xr.DataArray, onsets: Onsets, *, before: float = BEFORE, after: float = AFTER
 ) -> xr.DataArray:
-    """The mean of `around_onsets` over events; the coordinate `events` counts those seen."""
+    """The mean of `around_onsets` over events.
+
+    Args:
+        signal: Any signal, such as (time, unit, individual).
+        onsets: One file's events, whose `start` is taken, or times in seconds.
+        before: Seconds to take before each onset.
+        after: Seconds to take after it.
+
+    Returns:
+        A signal with time 0 at the onset, whose coordinate `events` counts those behind each mean.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([0.0, 1, 0, 3], {"time": [0, 1, 2, 3]})
+        >>> mien.signals.onset_average(signal, [1, 3], before=1, after=1).values.tolist()
+        [0.0, 2.0, 0.0]
+    """
     epochs = around_onsets(signal, onsets, before=before, after=after)
     mean = epochs.mean("event", keep_attrs=True)
     return mean.assign_coords(events=epochs.count("event").variable)
@@ -98,11 +141,24 @@ def summarise(
     window: float | None = None,
     events: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """A row for each individual, with columns such as `mean_AU12`, over the frames with a value.
+    """A table of statistics over the frames that have a value.
 
-    `window` (seconds) or `events` gives a row for each of those too. Signals given by name, one for
-    each session, are stacked with a column `session`. "sem" takes frames as independent, which they
-    are not; it is there for comparison with other tools.
+    Args:
+        signal: Any signal; or signals by session, which gives a column `session`.
+        statistics: Any of "mean", "median", "std", "sem", "min" and "max". "sem" takes frames as
+            independent, which they are not; it is there for comparison with other tools.
+        window: Seconds; gives a row for each window.
+        events: One file's events, as from `mien.read_events`; gives a row for each.
+
+    Returns:
+        Rows for each individual, with `start`, `end`, `frames`, `coverage` (the share of frames
+        with a value) and columns such as `mean_AU12`, in the signal's units.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> signal = xr.DataArray([1.0, 3, 5, 7], {"time": [0, 1, 2, 3]}, name="AU12")
+        >>> mien.signals.summarise(signal, "mean", window=2)["mean_AU12"].tolist()
+        [2.0, 6.0]
     """
     if isinstance(signal, Mapping):
         if events is not None:

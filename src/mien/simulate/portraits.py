@@ -111,7 +111,25 @@ def render_clip(
     fps: float = 25.0,
     size: tuple[int, int] = (384, 384),
 ) -> Points:
-    """Write an H.264 clip marked as synthetic; return its true (frame, point, xy) landmarks."""
+    """Write a clip of a synthetic dog whose every movement is known.
+
+    Args:
+        path: The .mp4 to write; its frames are marked "synthetic".
+        portrait: The face; by default an averaged beagle.
+        motion: What the face and the camera do; by default only the camera moves.
+        seconds: The clip's length.
+        fps: Frames a second.
+        size: (width, height) in pixels.
+
+    Returns:
+        The true (frame, point, xy) landmarks, in pixels.
+
+    Examples:
+        >>> import mien, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mien.simulate.render_clip(pathlib.Path(folder, "rex.mp4"), seconds=0.2).shape
+        (5, 46, 2)
+    """
     portrait, motion = portrait or Portrait.averaged(), motion or Motion()
     times = np.arange(round(seconds * fps)) / fps
     frames = (
@@ -127,7 +145,16 @@ def render_clip(
 
 
 def example_tracks() -> xr.Dataset:
-    """Two seconds of exact landmarks: a dog turns by 20 degrees, and its left ear's tip swings."""
+    """Two seconds of exact landmarks: a dog turns by 20 degrees, and its left ear's tip swings.
+
+    Returns:
+        Tracks of one individual at 25 frames a second.
+
+    Examples:
+        >>> import mien
+        >>> mien.simulate.example_tracks()["position"].shape
+        (50, 2, 46, 1)
+    """
     scheme, time = load_scheme("dog"), np.arange(50) / 25
     x, y, z = np.tile(np.transpose(scheme.shape)[:, None], (1, len(time), 1))
     y[:, scheme.points.index("left_ear_tip")] += 0.1 * np.sin(2 * np.pi * 2 * time)
