@@ -82,9 +82,9 @@ def write_drawn(
 
 def remove_drawn(folder: Path, keep: Collection[Path]) -> list[str]:
     """Remove mien's other previews from the folder; returns messages for the user."""
-    foreign = []
+    foreign, kept = [], set(map(_spelling, keep))
     for path in sorted(folder.rglob("*"), reverse=True):
-        if path in keep or path.is_symlink():
+        if _spelling(path) in kept or path.is_symlink():
             continue
         if path.is_file() and (path.name.startswith(".partial-") or _stamped_key(path)):
             with _replacing():
@@ -98,6 +98,11 @@ def remove_drawn(folder: Path, keep: Collection[Path]) -> list[str]:
         return []
     names = ", ".join(foreign[::-1][:3]) + f" and {len(foreign) - 3} more" * (len(foreign) > 3)
     return [f"{folder} also holds files that are not this run's; look before sharing it: {names}"]
+
+
+def _spelling(path: Path) -> str:
+    """A disk may list a name with other accents or capitals than it was written with."""
+    return normalize("NFC", str(path)).casefold()
 
 
 def _stamped_key(path: Path) -> str:
