@@ -14,12 +14,8 @@ from mien.media.windows import window_around
 from mien.models.assembly import load_model
 from mien.models.options import TrackingOptions
 from mien.simulate.portraits import Portrait
-from mien.train.distillation import teacher_examples
-from mien.train.examples import Example, Material
-from mien.train.feature_store import stored_batch
-from mien.train.inheritance import inherit_landmarks
-from mien.train.landmark_task import FACES, NEGATIVES, TWINS, LandmarkBatch
-from mien.train.transformer import TransformerNetwork
+from mien.train.landmark_task import Mix, landmark_batch
+from mien.train.material import Example, Material, Pool, teacher_examples, with_traits
 
 DOG = mien.load_scheme("dog")
 PORTRAITS = {breed: Portrait.averaged(breed) for breed in ("beagle", "corgi")}
@@ -44,26 +40,35 @@ def test_a_teacher_labels_the_faces_and_a_resumed_run_does_not_ask_again(paths, 
     assert not label(replace(teacher, hash="another", detector=lambda frame, thorough: []))
 
 
-@pytest.mark.parametrize(("taught", "share"), [(1, 0.1), (90, 0.75)])
-def test_a_few_model_labelled_pictures_do_not_crowd_out_the_rest(taught, share):
+def test_pools_are_drawn_from_by_their_weights():
     face = PORTRAITS["beagle"].points[None]
     own, other = (Example(np.full((2, 2, 3), v, np.uint8), face) for v in (0, 1))
-    material, rng = Material(DOG, [own] * 9, [other] * taught, []), np.random.default_rng(0)
-    drawn = [material.draw(rng, model_share=0.75).image.max() for _ in range(1000)]
-    assert np.mean(drawn) == pytest.approx(share, abs=0.04)
+    material, rng = Material(DOG, [Pool([own] * 90), Pool([other], 3)]), np.random.default_rng(0)
+    drawn = [material.draw(rng).image.max() for _ in range(1000)]
+    assert np.mean(drawn) == pytest.approx(0.75, abs=0.04)
 
 
-def test_a_stored_batch_keeps_features_with_their_targets_and_twins_together():
-    def numbered(batch):
-        rows = 100.0 * batch + torch.arange(FACES + TWINS + NEGATIVES)
-        return LandmarkBatch(rows.view(-1, 1, 1, 1), rows[:-NEGATIVES], rows[:-NEGATIVES])
+def test_points_under_a_drawn_cover_or_past_the_edge_are_labelled_hidden(monkeypatch):
+    def cover_the_top(crop, scenery, rng):
+        mask = np.zeros(crop.shape[:2], np.uint8)
+        mask[: len(mask) // 2] = 255
+        return mask
 
-    batch = stored_batch([numbered(i) for i in range(9)], np.random.default_rng(0), 0.0)
-    rows = batch.images.ravel()
-    assert (rows % 100).tolist() == list(range(len(rows)))
-    assert len((rows // 100).unique()) > 5
-    assert rows[:-NEGATIVES].tolist() == batch.targets.tolist() == batch.to_iod.tolist()
-    assert (batch.targets[-TWINS:] - batch.targets[:TWINS]).tolist() == [FACES] * TWINS
+    monkeypatch.setattr("mien.train.landmark_task.occlude", cover_the_top)
+    face, chin, brow = PORTRAITS["corgi"], *map(DOG.points.index, ("chin", "left_ear_tip"))
+    cut_off = Example(face.image[: int(face.points[chin, 1]) - 3], face.points[None])
+    batch = landmark_batch(Material(DOG, [Pool([cut_off])]), np.random.default_rng(0), 64, Mix())
+    assert not batch.visibility[:, chin].any()
+    assert 0.5 < batch.visibility[:, brow].mean() < 0.95
+    assert batch.visibility[:, DOG.points.index("nose_middle")].mean() > 0.95
+
+
+def test_fine_tuning_keeps_the_bases_views_and_states():
+    face = PORTRAITS["corgi"]
+    material = Material(DOG, [Pool([Example(face.image, face.points[None])])])
+    marked = with_traits(material, mien.load_model())
+    frontal, *_, eyes_shut = marked.pools[0].examples[0].traits[0, :5]
+    assert (marked.states[0], frontal > 0.9, eyes_shut < 0.1) == ("eyes_shut", True, True)
 
 
 @pytest.fixture
@@ -75,26 +80,30 @@ def random_backbones(monkeypatch):
     )
 
 
-def test_the_accurate_models_transformer_can_be_fine_tuned(random_backbones):
-    network = TransformerNetwork("vit_small_patch14_dinov2", len(DOG.points)).eval()
-    assert not inherit_landmarks(network, "fast", DOG)
-    assert inherit_landmarks(network, "accurate", DOG)
-    face, size = PORTRAITS["corgi"], network.trunk.size
-    window = window_around(face.points, DOG)
+def test_the_accurate_models_transformer_can_be_fine_tuned(paths, tmp_path, monkeypatch):
+    monkeypatch.setattr("mien.train.training.fit", lambda task, *_, **__: task.network.eval())
+    networks, face = [], PORTRAITS["corgi"]
+    monkeypatch.setattr(
+        "mien.train.training.export_landmarks", lambda net, *_: networks.append(net)
+    )
+    recipe = mien.train.Recipe(1, 1, base="accurate", backbone="vit_small_patch14_dinov2")
+    pictures = mien.train.Pictures([Labelled(paths[2], face.points[None])])
+    mien.train.train_model(pictures, DOG, tmp_path / "model", recipe)
+    size, window = networks[0].size, window_around(face.points, DOG)
     crop = Frame.from_rgb(face.image).view(window.matrix(size), (size, size))
     with torch.no_grad():
-        unit = network(torch.tensor(crop).permute(2, 0, 1)[None].float()).points[0].numpy()
+        unit = networks[0](torch.tensor(crop).permute(2, 0, 1)[None].float()).points[0].numpy()
     assert np.abs(window.to_picture(unit) - face.points).mean() < 3
 
 
-def test_a_transformer_backbone_learns_from_stored_features(paths, tmp_path, random_backbones):
+def test_a_transformer_backbone_learns(paths, tmp_path, random_backbones):
     face, shares = PORTRAITS["beagle"], []
     labelled = [Labelled(paths[0], face.points[None])]
     mien.train.train_model(
         mien.train.Pictures(labelled, unlabelled=paths),
         DOG,
         tmp_path / "model",
-        mien.train.Recipe(25, 1, base="fast", teacher="fast", backbone="test_vit"),
+        mien.train.Recipe(45, 1, base="fast", teacher="fast", backbone="test_vit"),
         on_progress=shares.append,
     )
     assert shares == sorted(shares)

@@ -11,6 +11,8 @@ import mien
 from mien.cli import main
 from mien.core.scheme import scheme_template
 from mien.io.labels import read_labels
+from mien.media.frames import Frame
+from mien.media.windows import window_around
 from mien.simulate.portraits import Portrait
 from mien.train.loop import Task, fit
 
@@ -108,18 +110,30 @@ def test_fine_tuning_gives_a_folder_that_tracks(flw, dog_clip, tmp_path):
     assert main([*call, "--steps", "2"]) == 0
     tracks = mien.detect(path, model=out)
     assert np.abs(tracks["position"].values[..., 0].mT - dog_clip[1]).mean() < 6
+    assert tracks["visibility"].mean() > 0.8
+    assert not any(bytes(tmp_path) in file.read_bytes() for file in out.rglob("*.*"))
     assert tracks.attrs["model_hash"] != mien.detect(path).attrs["model_hash"]
     assert main([*call, "--steps", "3"]) == 2
 
 
-def test_a_new_scheme_needs_no_code(deeplabcut, dog_clip, tmp_path):
+def test_a_new_scheme_is_learned_with_no_code(deeplabcut, tmp_path):
     torch.set_num_threads(1)
     project, scheme = deeplabcut
-    steps = ["--steps", "1", "--detector-steps", "1"]
+    steps = ["--steps", "24", "--detector-steps", "1"]
     call = ["train", str(project), "--scheme", str(scheme), "--base", "fast", *steps]
     assert main([*call, "--out", str(tmp_path / "model")]) == 0
-    tracks = mien.detect(dog_clip[0], model=tmp_path / "model")
-    assert tracks["keypoint"].values.tolist() == FEW[::-1]
+    model, face = mien.load_model(tmp_path / "model"), FACES["corgi"]
+    assert model.scheme.points == FEW[::-1]
+    truth = face.points[[DOG.points.index(name) for name in FEW[::-1]]]
+    reading = model.landmarker(Frame.from_rgb(face.image), window_around(truth, model.scheme))
+    untaught = np.abs(truth - truth.mean(0)).mean()
+    assert np.abs(reading.points - truth).mean() < 0.4 * untaught
+    assert set(reading.outputs) == {"visibility"}
+
+
+def test_a_teacher_without_pictures_is_refused(flw, tmp_path):
+    assert main(["train", str(flw), "--out", str(tmp_path / "model"), "--teacher", "fast"]) == 2
+    assert not (tmp_path / "model").exists()
 
 
 def test_evaluate_counts_a_face_that_is_not_there_as_missed(flw, tmp_path):
@@ -137,5 +151,6 @@ def test_robustness_shows_what_hurts(flw, tmp_path):
     assert clean["detection_AP"] == rotated["detection_AP"] == 1
     assert rotated["NME"] == pytest.approx(clean["NME"], abs=1)
     assert rotated["pose_error"] < 3
-    assert not table.loc["covered", "nose"]["NME"] <= clean["NME"]
+    assert table.loc["covered", "mouth"]["confidence"] < clean["confidence"]
+    assert table.loc["blur", "10"]["NME"] > clean["NME"]
     assert (tmp_path / "robustness.svg").read_text().count("<path") > 50

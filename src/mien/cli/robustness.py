@@ -23,12 +23,10 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.io.tables import write_csv
     from mien.models.assembly import load_model
     from mien.plot.charts import write_degradation_plot
-    from mien.train.material import sample_pictures
 
     model = load_model(shared.tracking_options(arguments))
     with progress_bar("Spoiling pictures") as advance:
-        pictures = sample_pictures(arguments.pictures, model.scheme, arguments.limit, advance)
-        table = stress_test(model, pictures)
+        table = stress_test(model, arguments.pictures, limit=arguments.limit, on_progress=advance)
     write_csv(table, arguments.out / "robustness.csv")
     write_degradation_plot(table, arguments.out / "robustness.svg")
     print(table.to_string(index=False, float_format="{:.2f}".format))

@@ -37,16 +37,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=int, default=Recipe.steps, help="landmark batches (%(default)s)")
     add("--detector-steps", type=int, default=Recipe.detector_steps, metavar="STEPS")
     add("--backbone", default=Recipe.backbone, help="a timm CNN or ViT (%(default)s)")
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=Recipe.seed)
     add("--device", type=str.lower, choices=["cpu", "cuda"], default="cpu")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Train, with a progress bar."""
     from mien.core.errors import require
+    from mien.core.files import pictures_in
     from mien.core.scheme import load_scheme
     from mien.io.labels import read_labels
-    from mien.train.material import pictures_in
 
     recipe = Recipe(**shared.given(arguments, Recipe))
     scheme = load_scheme(arguments.scheme)

@@ -6,7 +6,7 @@ This module loads nothing heavy.
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -51,6 +51,16 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path}: no permission to read it")
     if not path.stat().st_size:
         raise InputError(f"{path}: the file is empty")
+
+
+def pictures_in(folders: Iterable[Path]) -> list[Path]:
+    """Every picture below the folders, each of which must hold some."""
+    found = []
+    for folder in folders:
+        if not (pictures := [path for path in walk_files(folder) if is_image(path)]):
+            raise InputError(f"{folder}: not a folder with pictures")
+        found += pictures
+    return found
 
 
 def walk_files(folder: Path) -> Iterator[Path]:

@@ -46,7 +46,23 @@ def evaluate(
     *,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> Evaluation:
-    """Find faces with no help from the labels, then compare."""
+    """Score a model on labelled pictures. It finds the faces with no help from the labels.
+
+    Args:
+        model: From `mien.load_model`.
+        labelled: From `read_labels`, in the model's scheme.
+        on_progress: Called with the share done, from 0 to 1.
+
+    Returns:
+        The tables `faces`, `summary`, `groups` and `calibration`. NME is in percent of IOD.
+
+    Examples:
+        >>> import mien
+        >>> from mien.simulate.portraits import FACES, Portrait
+        >>> corgi = Labelled(FACES / "corgi.jpg", Portrait.averaged("corgi").points[None])
+        >>> evaluate(mien.load_model(), [corgi]).faces["found"].tolist()
+        [True]
+    """
     scheme, rows, points = model.scheme, [], [np.empty((0, 2))]
     for done, entry in enumerate(labelled):
         on_progress(done / len(labelled))

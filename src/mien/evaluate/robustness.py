@@ -1,24 +1,29 @@
 """How a model's readings hold up when the picture is spoiled in known ways."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
-from mien.core.errors import InputError
+from mien.core.errors import InputError, UsageError
+from mien.core.files import pictures_in
 from mien.core.scheme import Scheme
 from mien.evaluate.accuracy import best_match, point_errors
+from mien.io.labels import holds_labels, read_labels
 from mien.measure.head import fit_head
 from mien.measure.movement import mean_present
 from mien.media.frames import GREY, Frame, Image
+from mien.media.images import read_image
 from mien.media.windows import Points
 from mien.models.interfaces import Face, Model
 from mien.simulate.spoiling import compress
 from mien.tracking.tracker import find_faces
 
+MOST_PICTURES = 100
 LONGEST_SIDE = 1280  # larger pictures are shrunk first
 # Brightness and covering follow Py-Feat's experiments (Cheong et al. 2023).
 LEVELS: dict[str, tuple[float | str, ...]] = {
@@ -41,12 +46,38 @@ class _Reference:
     signals: dict[str, np.ndarray]
 
 
-def stress_test(model: Model, pictures: Iterable[tuple[Image, Points | None]]) -> pd.DataFrame:
-    """A row for each experiment and level, from pictures with (face, point, xy) labels or None.
+def stress_test(
+    model: Model,
+    pictures: str | Path | Iterable[tuple[Image, Points | None]],
+    *,
+    limit: int = MOST_PICTURES,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> pd.DataFrame:
+    """Spoil pictures in known ways, and see how the model's readings hold up.
 
     Without labels, the model's reading of the clean picture is the reference. Pose and other
     signals are always compared with that reading.
+
+    Args:
+        model: From `mien.load_model`.
+        pictures: A folder of pictures, or labels that `read_labels` takes; or pairs of a
+            (row, column, rgb) array and its (face, point, xy) pixels or None.
+        limit: How many evenly spread pictures to take from a folder or labels.
+        on_progress: Called with the share of those done, from 0 to 1.
+
+    Returns:
+        A row for each `test` and `level`: the share `found`, `detection_AP`, `NME` in percent of
+        IOD, `confidence` and `pose_error` in degrees; for people also units and emotions.
+
+    Examples:
+        >>> import mien
+        >>> from mien.simulate.portraits import Portrait
+        >>> table = stress_test(mien.load_model(), [(Portrait.averaged("corgi").image, None)])
+        >>> table.loc[0, ["test", "found", "NME"]].tolist()
+        ['clean', np.float64(1.0), np.float64(0.0)]
     """
+    if isinstance(pictures, str | Path):
+        pictures = _sample(Path(pictures), model.scheme, limit, on_progress)
     rows, detections = [], []
     for image, labels in pictures:
         if (shrink := LONGEST_SIDE / max(image.shape)) < 1:
@@ -68,6 +99,19 @@ def stress_test(model: Model, pictures: Iterable[tuple[Image, Points | None]]) -
     if not rows:
         raise InputError("no face was found in any of the clean pictures")
     return _summarise(pd.DataFrame(rows), detections)
+
+
+def _sample(
+    source: Path, scheme: Scheme, limit: int, on_progress: Callable[[float], None]
+) -> Iterator[tuple[Image, Points | None]]:
+    if limit < 1:
+        raise UsageError(f"limit must be 1 or more, not {limit}")
+    entries = read_labels(source, scheme) if holds_labels(source) else pictures_in([source])
+    count = min(limit, len(entries))
+    for done in range(count):
+        on_progress(done / count)
+        entry = entries[done * len(entries) // count]
+        yield (read_image(entry), None) if isinstance(entry, Path) else (entry.read(), entry.faces)
 
 
 def _experiments(scheme: Scheme) -> Iterator[tuple[str, float | str]]:
@@ -94,7 +138,7 @@ def _references(model: Model, image: Image, labels: Points | None) -> list[_Refe
 
 
 def _signals(model: Model, frame: Frame, face: Face) -> dict[str, np.ndarray]:
-    signals = model.describe(frame, face) if model.describe else {}
+    signals = dict(model.describe(frame, face))
     if "head_pose" not in signals and model.scheme.shape is not None:
         signals["head_pose"] = fit_head(face.points[None], model.scheme).pose.angles()[0]
     return signals

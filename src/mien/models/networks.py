@@ -133,6 +133,8 @@ class OnnxLandmarker:
         """Blend a weaker network's reading with this one's; the two err in different ways."""
         window = window_around(face.points, self._scheme, margin=self._network.margin)
         read, share = self._read(frame, window)[1], self._network.share
+        if "view" in face.outputs:  # a refiner knows only faces that show both eyes
+            share *= float(face.outputs["view"][:2].sum())
         own: dict[str, Any] = {"points": window.to_picture(read["points"])}
         if "confidence" in read and "scores" in read:
             own |= {"confidence": read["confidence"], "face_confidence": float(read["scores"][1])}

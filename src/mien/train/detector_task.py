@@ -10,7 +10,7 @@ from torch.nn import functional
 from mien.media.frames import GREY, Image
 from mien.media.windows import Window, window_around
 from mien.simulate.spoiling import Rng, degrade
-from mien.train.examples import Material, paste
+from mien.train.material import Material, paste
 from mien.train.networks import STRIDE
 
 CANVAS_SIZE, BATCH = 192, 16
@@ -41,11 +41,11 @@ def _compose(material: Material, rng: Rng) -> tuple[Image, list[Window]]:
     canvas = material.background(rng, CANVAS_SIZE, least=0.5)
     faces: list[Window] = []
     for _ in range(rng.choice(3, p=(0.2, 0.5, 0.3))):
-        example = material.draw(rng, model_share=0.5)
+        example = material.draw(rng)
         face = window_around(example.faces[0], material.scheme, roll=0.0)
         side = face.side * CANVAS_SIZE / np.exp(rng.uniform(*np.log([SMALLEST_FACE, LARGEST_FACE])))
         dx, dy = rng.uniform(-1, 1, 2) * max(0.1 * side, (side - 0.7 * face.side) / 2)
-        roll = rng.normal(0, 0.7 if rng.random() < 0.15 else 0.15)
+        roll = rng.normal(0, 0.9 if rng.random() < 0.2 else 0.15)
         view = Window(face.x + dx, face.y + dy, side, roll)
         height, width = example.image.shape[:2]
         if any(_covers(view, earlier, width, height) for earlier in faces):

@@ -26,6 +26,8 @@ class Task:
     loss: Callable[[Any, Any], dict[str, Tensor]]  # (output, batch) -> terms to add
     learning_rate: float = 2e-3
     weight_decay: float = 0.05
+    # Of the learning rate, by parameter name; what was pretrained should change less.
+    rate_share: Callable[[str], float] = lambda name: 0.6 if name.startswith("backbone.") else 1.0
 
 
 def fit(
@@ -69,20 +71,14 @@ def fit(
     return average
 
 
-def averaged_weights(checkpoint: Path) -> dict[str, Tensor]:
-    """The state dictionary of the averaged network in a checkpoint."""
-    return _part(load_file(checkpoint), "average")
-
-
 def _optimiser(network: nn.Module, task: Task) -> torch.optim.AdamW:
-    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:
-            key = (name.startswith("backbone."), parameter.ndim > 1)
-            groups.setdefault(key, []).append(parameter)
+            groups.setdefault((task.rate_share(name), parameter.ndim > 1), []).append(parameter)
     settings = [
-        {"params": group, "share": 0.6 if taught else 1.0, "weight_decay": task.weight_decay * big}
-        for (taught, big), group in groups.items()
+        {"params": group, "share": share, "weight_decay": task.weight_decay * big}
+        for (share, big), group in groups.items()
     ]
     return torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True)
 

@@ -7,7 +7,21 @@ from mien.core.errors import UsageError
 
 @dataclass(frozen=True)
 class Recipe:
-    """`base` and `teacher` are "fast", "accurate" or a model folder; backbones are timm's names."""
+    """How `train_model` trains.
+
+    Args:
+        steps: Batches for the landmark network.
+        detector_steps: Batches for the detector.
+        base: The model to fine-tune: "fast", "accurate" or a folder. By default, none.
+        teacher: The model that labels the unlabelled pictures, named like `base`.
+        backbone: A convolutional network or a plain vision transformer, by its name in timm.
+        detector_backbone: A convolutional network, likewise.
+        seed: Of the weights and of every batch.
+
+    Examples:
+        >>> Recipe(steps=500, base="fast").detector_steps
+        1500
+    """
 
     steps: int = 3000
     detector_steps: int = 1500

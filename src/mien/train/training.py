@@ -9,39 +9,66 @@ from pathlib import Path
 
 import timm
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from mien.core.errors import UsageError
+from mien.core.errors import InputError, UsageError
 from mien.core.files import write_text
 from mien.core.scheme import Scheme
 from mien.evaluate.accuracy import evaluate
 from mien.io.labels import Labelled
-from mien.models.assembly import load_model
-from mien.models.folders import DETECTOR_FILE, MODEL_FORMAT, SETTINGS_FILE
+from mien.models.assembly import load_model, model_folder, weights_of
+from mien.models.folders import (
+    DETECTOR_FILE,
+    LANDMARKS_FILE,
+    MODEL_FORMAT,
+    SETTINGS_FILE,
+    read_manifest,
+)
 from mien.models.interfaces import Model
 from mien.models.networks import OnnxDetector
 from mien.models.options import TrackingOptions
-from mien.train.deployment import export_detector, export_landmarks
 from mien.train.detector_task import detector_batch, detector_loss
-from mien.train.distillation import teacher_examples
-from mien.train.examples import Material
-from mien.train.feature_store import store_features, stored_batch
-from mien.train.inheritance import base_folder, inherit_detector, inherit_landmarks
-from mien.train.landmark_task import CROP_SIZE, landmark_batch, landmark_loss
+from mien.train.export import export_detector, export_landmarks, onnx_weights
+from mien.train.landmark_task import landmark_task
 from mien.train.loop import Task, fit
-from mien.train.material import find_decoys, load_example, load_negative
-from mien.train.networks import DetectorNetwork, LandmarkNetwork
+from mien.train.material import (
+    Material,
+    Pool,
+    compact_example,
+    find_decoys,
+    load_negative,
+    teacher_examples,
+    with_traits,
+)
+from mien.train.networks import (
+    ConvolutionalNetwork,
+    DetectorNetwork,
+    TransformerNetwork,
+    is_transformer,
+)
 from mien.train.recipe import Recipe
-from mien.train.transformer import TransformerNetwork, is_transformer
 
 CHECKPOINTS = "checkpoints"
-FINE_TUNING_RATE, STUDENT_RATE, HEAD_RATE = 5e-4, 1e-3, 3e-3
+FINE_TUNING_RATE, STUDENT_RATE = 5e-4, 1e-3
+MOST_MODEL_LABELLED = 3  # for each of people's labels in a batch
+# Layers that do not depend on which points are sought. A base may lack some of the others.
+GENERAL_LAYERS = ("backbone.", "pyramid.", "detail.", "transformer.")
 Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Pictures:
-    """What to learn from. `negatives` hold no such face; the teacher labels `unlabelled`."""
+    """What `train_model` learns from.
+
+    Args:
+        labelled: From `read_labels`.
+        negatives: Pictures that hold no face of the species.
+        unlabelled: Pictures for the recipe's teacher to label.
+
+    Examples:
+        >>> Pictures([], negatives=[Path("kitchen.jpg")]).unlabelled
+        ()
+    """
 
     labelled: Sequence[Labelled]
     negatives: Sequence[Path] = ()
@@ -76,18 +103,34 @@ class _Training:
 def train_model(
     pictures: Pictures,
     scheme: Scheme,
-    out: Path,
+    out: str | Path,
     recipe: Recipe = Recipe(),  # noqa: B008
     *,
     device: str = "cpu",
     on_progress: Progress = lambda share: None,
 ) -> None:
-    """Write a folder that `--model` takes. The same call again goes on where it was stopped."""
-    _check(recipe, device)
+    """Train a detector and a landmark network. The same call again goes on where it was stopped.
+
+    Args:
+        pictures: What to learn from.
+        scheme: What the labels' points mean, from `mien.load_scheme`.
+        out: A new or empty folder, which `--model` and `mien.detect` then take.
+        recipe: How to train.
+        device: "cpu" or "cuda".
+        on_progress: Called with the share done, from 0 to 1.
+
+    Examples:
+        >>> dog = mien.load_scheme("dog")  # doctest: +SKIP
+        >>> labels = mien.train.read_labels("my_dogs", dog)  # doctest: +SKIP
+        >>> train_model(Pictures(labels), dog, "my_model", Recipe(base="fast"))  # doctest: +SKIP
+    """
+    out = Path(out)
+    _check(recipe, device, pictures)
+    base = load_model(recipe.base) if recipe.base else None
     teacher = _teacher(recipe, scheme) if pictures.unlabelled else None
     seen, held_out = _split(pictures.labelled)
-    examples = [load_example(entry, scheme) for entry in seen]
-    material = Material(scheme, examples, [], [load_negative(p) for p in pictures.negatives])
+    pools = [Pool([compact_example(entry.read(), entry.faces, scheme) for entry in seen])]
+    negatives = [load_negative(path) for path in pictures.negatives]
     _claim_folder(out, pictures, scheme, recipe)
     torch.manual_seed(recipe.seed)
     run = _Training(recipe, out / CHECKPOINTS, device, _costs(pictures, recipe), on_progress)
@@ -96,32 +139,37 @@ def train_model(
         paths = [path for path in pictures.unlabelled if path.stem not in known]
         report = partial(run.report, "teacher")
         taught = teacher_examples(paths, teacher, run.checkpoints / "teacher", report)
-        material = replace(material, model_labelled=taught)
+        pools.append(Pool(taught, min(len(taught) / len(seen), MOST_MODEL_LABELLED)))
+    material = Material(scheme, pools, negatives)
+    same_points = base is not None and base.scheme.points == scheme.points
+    if base and same_points:
+        material = with_traits(material, base)
 
-    export_detector(_train_detector(material, run), out)
-    decoys = find_decoys(material.negatives, OnnxDetector(out / DETECTOR_FILE))
-    train = _train_transformer if is_transformer(recipe.backbone) else _train_landmarks
-    network, size = train(replace(material, decoys=decoys), run)
-    unseen = [load_example(entry, scheme) for entry in held_out] or examples
-    export_landmarks(network, size, Material(scheme, unseen, [], []), out)
+    export_detector(_train_detector(material, run), out / DETECTOR_FILE)
+    decoys = find_decoys(negatives, OnnxDetector(out / DETECTOR_FILE))
+    network = _train_landmarks(replace(material, decoys=decoys), run, same_points)
+    unseen = [compact_example(entry.read(), entry.faces, scheme) for entry in held_out]
+    calibration = replace(material, pools=[Pool(unseen or pools[0].examples)])
+    export_landmarks(network, calibration, out / LANDMARKS_FILE)
     write_text(out / "scheme.toml", scheme.text)
-    write_text(out / SETTINGS_FILE, f"format = {MODEL_FORMAT}\n")
+    states = json.dumps(list(material.states))
+    write_text(out / SETTINGS_FILE, f"format = {MODEL_FORMAT}\nstates = {states}\n")
     write_text(out / "README.md", _model_card(out, material, held_out, recipe))
 
 
-def _check(recipe: Recipe, device: str) -> None:
+def _check(recipe: Recipe, device: str, pictures: Pictures) -> None:
     if device == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device cuda: PyTorch finds no CUDA GPU here")
-    if recipe.base:
-        base_folder(recipe.base)
+    if not pictures.labelled:
+        raise UsageError("training needs labelled pictures")
+    if bool(recipe.teacher) != bool(pictures.unlabelled):
+        raise UsageError("--unlabelled and --teacher go together: pictures, and their labeller")
     if not timm.is_model(recipe.backbone):
         raise UsageError(f'"{recipe.backbone}" is not a timm model')
 
 
 def _teacher(recipe: Recipe, scheme: Scheme) -> Model:
-    if not recipe.teacher:
-        raise UsageError("unlabelled pictures need --teacher, a model to label them")
-    teacher = load_model(TrackingOptions(model=recipe.teacher))
+    teacher = load_model(str(recipe.teacher))
     if teacher.scheme.points != scheme.points:
         raise UsageError(f'the teacher\'s points are not those of scheme "{scheme.name}"')
     return teacher
@@ -134,12 +182,10 @@ def _split(labelled: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled]
 
 
 def _costs(pictures: Pictures, recipe: Recipe) -> dict[str, float]:
-    count = len(pictures.labelled) + len(pictures.unlabelled)
     return {
         "teacher": len(pictures.unlabelled) / 4,
         "detector": recipe.detector_steps,
-        "features": count * is_transformer(recipe.backbone),
-        "landmarks": recipe.steps,
+        "landmarks": recipe.steps * (5 if is_transformer(recipe.backbone) else 1),
     }
 
 
@@ -147,7 +193,8 @@ def _claim_folder(out: Path, pictures: Pictures, scheme: Scheme, recipe: Recipe)
     """Resume only the same training; never write over anything else."""
     labels = hashlib.sha256(b"".join(entry.faces.tobytes() for entry in pictures.labelled))
     others = len(pictures.negatives), len(pictures.unlabelled)
-    plan = json.dumps([labels.hexdigest(), others, scheme.points, asdict(recipe)])
+    settings = json.dumps([labels.hexdigest(), others, scheme.points, asdict(recipe)])
+    plan = json.dumps(hashlib.sha256(settings.encode()).hexdigest())  # no path is written
     record = out / CHECKPOINTS / "plan.json"
     if not record.exists() and out.exists() and (out.is_file() or any(out.iterdir())):
         raise UsageError(f"{out}: is not empty; choose a new folder")
@@ -163,47 +210,59 @@ def _train_detector(material: Material, run: _Training) -> nn.Module:
     network = DetectorNetwork(recipe.detector_backbone, pretrained=not recipe.base)
     task = Task(network, partial(detector_batch, material), detector_loss)
     if recipe.base:
-        inherit_detector(network, recipe.base)
+        source = _base_weights(recipe.base, "detector")
+        _inherit(network, onnx_weights(source), source)
         task = replace(task, learning_rate=FINE_TUNING_RATE)
     return run.learn("detector", task, recipe.detector_steps)
 
 
-def _train_landmarks(material: Material, run: _Training) -> tuple[nn.Module, int]:
-    """The network, and the size of the crops that it reads."""
-    recipe, scheme = run.recipe, material.scheme
-    network = LandmarkNetwork(recipe.backbone, len(scheme.points), pretrained=not recipe.base)
-    task = Task(network, partial(landmark_batch, material), partial(landmark_loss, scheme=scheme))
-    if recipe.base and inherit_landmarks(network, recipe.base, scheme):
-        rate = STUDENT_RATE if material.model_labelled else FINE_TUNING_RATE
-        task = replace(task, learning_rate=rate)
-    return run.learn("landmarks", task, recipe.steps), CROP_SIZE
+def _train_landmarks(material: Material, run: _Training, same_points: bool) -> nn.Module:
+    recipe, transformer = run.recipe, is_transformer(run.recipe.backbone)
+    source = recipe.base and _base_weights(recipe.base, "refiner" if transformer else "landmarker")
+    stored = onnx_weights(source) if source else {}
+    if transformer and not any(name.startswith("transformer.") for name in stored):
+        stored = {}  # a base with no transformer gives only its detector
+    kind = TransformerNetwork if transformer else ConvolutionalNetwork
+    sizes = len(material.scheme.points), len(material.states)
+    network = kind(recipe.backbone, *sizes, pretrained=not stored)
+    task = landmark_task(network, material)
+    if source and stored:
+        _inherit(network, stored, source, "" if same_points else GENERAL_LAYERS)
+        if same_points:
+            rate = STUDENT_RATE if len(material.pools) > 1 else FINE_TUNING_RATE
+            task = replace(task, learning_rate=rate)
+    return run.learn("landmarks", task, recipe.steps)
 
 
-def _train_transformer(material: Material, run: _Training) -> tuple[nn.Module, int]:
-    """As `_train_landmarks`, but only the head learns, from features that are computed once."""
-    recipe, scheme = run.recipe, material.scheme
-    network = TransformerNetwork(recipe.backbone, len(scheme.points))
-    inherited = recipe.base and inherit_landmarks(network, recipe.base, scheme)
-    folder = run.checkpoints / "features"
-    stored = store_features(network.trunk, material, folder, partial(run.report, "features"))
-    loss, rate = partial(landmark_loss, scheme=scheme), FINE_TUNING_RATE if inherited else HEAD_RATE
-    task = Task(network.head, partial(stored_batch, stored), loss, rate)
-    network.head.load_state_dict(run.learn("landmarks", task, recipe.steps).state_dict())
-    return network, network.trunk.size
+def _base_weights(base: str, role: str) -> Path:
+    """The file of the base's network in that role, or else of its landmarker."""
+    held = read_manifest(model_folder(TrackingOptions(model=base)), accurate=base == "accurate")
+    return weights_of(held.get(role, held["landmarker"]))
+
+
+def _inherit(
+    network: nn.Module, stored: dict[str, Tensor], source: Path, layers: str | tuple[str, ...] = ""
+) -> None:
+    for name, value in network.state_dict().items():
+        if value.is_floating_point() and name.startswith(layers):
+            if name in stored and stored[name].shape == value.shape:
+                value.copy_(stored[name])
+            elif name.startswith(GENERAL_LAYERS):
+                raise InputError(f"{source}: was built on another backbone; give it as --backbone")
 
 
 def _model_card(out: Path, material: Material, held_out: list[Labelled], recipe: Recipe) -> str:
+    labelled, *taught = (len(pool.examples) for pool in material.pools)
     lines = [
         f"# Face model for scheme {material.scheme.name}\n",
-        f"Trained by `mien train` on {len(material.labelled)} labelled pictures, "
-        f"{len(material.model_labelled)} model-labelled ones "
-        f"and {len(material.negatives)} negatives.\n",
-        *(f"- {name}: {value}" for name, value in asdict(recipe).items()),
+        f"Trained by `mien train` on {labelled} labelled pictures, {sum(taught)} model-labelled "
+        f"ones and {len(material.negatives)} negatives.\n",
+        *(f"- {name}: {Path(str(value)).name}" for name, value in asdict(recipe).items()),
         "\nThe terms of the labels apply, and those of any base or teacher model: "
         "mien's dog model is CC BY-NC 4.0 (DogFLW, Martvel et al. 2025).\n",
     ]
     if held_out:
-        summary = evaluate(load_model(TrackingOptions(model=str(out))), held_out).summary
+        summary = evaluate(load_model(out), held_out).summary
         lines += [
             "## Held-out pictures\n\nThey were chosen by name, so frames of one video fall on both "
             "sides. Run `mien evaluate` on other animals before trusting these figures.\n",

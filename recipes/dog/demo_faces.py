@@ -4,7 +4,6 @@ import json
 
 import cv2
 import numpy as np
-from common import DOGFLW
 
 import mien
 from mien.io.labels import read_labels
@@ -12,6 +11,7 @@ from mien.media.frames import cut
 from mien.media.windows import Window, window_around
 from mien.simulate.portraits import FACES
 from mien.simulate.warping import warp_face
+from recipes.dog.sources import DOGFLW
 
 BREEDS = {"beagle": "n02088364", "boston": "n02096585", "corgi": "n02113023"}
 SIZE, PHOTOS, IODS_ACROSS = 384, 24, 4.2

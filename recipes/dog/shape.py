@@ -5,10 +5,10 @@ different dogs give relative depths but not their scale, so that is set by MUZZL
 """
 
 import numpy as np
-from common import DOGFLW
 
 import mien
 from mien.io.labels import read_labels
+from recipes.dog.sources import DOGFLW
 
 MUZZLE_DEPTH = 0.9  # IOD from the eye corners to the foremost point, for a medium muzzle
 
