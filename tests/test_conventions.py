@@ -11,8 +11,8 @@ from mien.cli import COMMANDS
 
 SOURCE = Path(mien.__file__).parent
 LAYERS = [
-    *("core", "media", "io", "measure", "signals", "models", "tracking", "simulate", "stats"),
-    *("plot", "report", "batch", "study", "evaluate", "train", "audit", "cli", "__main__"),
+    *("core", "media", "io", "measure", "signals", "behaviour", "models", "tracking", "simulate"),
+    *("stats", "plot", "report", "batch", "study", "evaluate", "train", "audit", "cli", "__main__"),
 ]
 HEAVY = {"numpy", "pandas", "xarray", "cv2", "av", "onnxruntime", "torch", "matplotlib", "scipy"}
 

@@ -8,8 +8,11 @@ from . import train as train
 from .batch.bulk import detect_all as detect_all
 from .batch.bulk import dynamics_all as dynamics_all
 from .batch.conversion import convert as convert
+from .batch.events import events_all as events_all
 from .batch.options import LoadOptions as LoadOptions
 from .batch.runner import Batch as Batch
+from .behaviour.comparison import agreement as agreement
+from .behaviour.detection import find_events as find_events
 from .core.errors import InputError as InputError
 from .core.errors import MienError as MienError
 from .core.errors import UsageError as UsageError

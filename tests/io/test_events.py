@@ -24,7 +24,7 @@ def observation(boris, name, **options):
 @pytest.mark.parametrize("layout", ["aggregated", "tabular"])
 def test_both_exports_equal_the_project(boris, layout):
     events = read_events(boris / f"boris9_{layout}_modifiers.tsv")
-    assert events[COLUMNS].iloc[-1].tolist() == [
+    assert events[COLUMNS[:7]].iloc[-1].tolist() == [
         "modifiers",
         SHORT,
         "",

@@ -4,10 +4,11 @@ import pytest
 
 import mien
 from mien.batch.results_folder import claimed
+from mien.core.classifiers import unit_scores
 from mien.io.unit_codes import read_codes
 from mien.media.images import read_image
 from mien.media.video import write_video
-from mien.models.learned_units import reduced, unit_scores
+from mien.models.learned_units import reduced
 from mien.simulate.warping import warp_face
 from mien.train import units as unit_fitting
 from mien.train.units import _coded_frames, train_units

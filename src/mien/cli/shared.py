@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,12 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--scheme", metavar="FILE", help="what the points in other tools' track files mean")
     add("--jobs", type=int, metavar="N", help="files to work on at once (default: all cores)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def add_behaviours(add: Callable[..., Any]) -> None:
+    """The option that chooses behaviours, for `events` and `run`."""
+    help_ = "names such as blink, all, TOML files of definitions, or folders from mien train-units"
+    add("--behaviours", "--behaviors", nargs="+", action="extend", default=[], help=help_)
 
 
 def given(arguments: argparse.Namespace, kind: Any) -> dict[str, Any]:

@@ -20,10 +20,10 @@ import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError, UsageError, blaming, notice
+from mien.core.events import COLUMNS, OBSERVED, behaviour_key
 from mien.core.files import check_file, decode
 from mien.io.tables import MAX_BYTES, Table, column_name, parse_number, read_table
 
-COLUMNS = ["observation", "file", "subject", "behavior", "modifiers", "start", "end"]
 _ALIASES = {
     **dict.fromkeys(("media_file_name", "media_file_path", "media_file", "video"), "file"),
     **dict.fromkeys(("start_s", "onset"), "start"),
@@ -83,7 +83,7 @@ def read_events(
     """
     path = Path(path)
     check_file(path)
-    if path.suffix.lower() in (".boris", ".json", ".gz"):
+    if is_project(path):
         if durations:
             raise UsageError(f"{path}: a project holds its videos' durations; give none")
         observations = _read_project(path, player)
@@ -94,7 +94,7 @@ def read_events(
     if not observations and player != 1:
         raise UsageError(f"{path}: no observation has a video in player {player}")
     rows = [row for observation in observations for row in _placed(*observation)]
-    events = pd.DataFrame(rows, columns=[*COLUMNS, "coded_start", "coded_end"])
+    events = pd.DataFrame(rows, columns=COLUMNS)
     if unplaced := sorted(set(events["file"][events["start"].isna()])):
         notice(
             path,
@@ -102,6 +102,52 @@ def read_events(
             "use the .boris project, which does",
         )
     return events.astype(dict.fromkeys(events.columns[5:], float))
+
+
+def is_project(path: Path) -> bool:
+    """Whether the name is a BORIS project's."""
+    return path.suffix.lower() in (".boris", ".json", ".gz")
+
+
+def read_observed(path: Path) -> pd.DataFrame:
+    """`observed` rows for the videos that BORIS says were coded, with a project's ethogram."""
+    with blaming(path, "not a BORIS file, or a damaged one"):
+        videos = list(_project_videos(path) if is_project(path) else _export_videos(path))
+    rows = [
+        (name, _slashed(file), "", OBSERVED, ethogram, start, end, start, end)
+        for name, file, ethogram, start, end in videos
+        if end > start
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _project_videos(path: Path) -> Iterator[tuple[str, str, str, float, float]]:
+    project = json.loads(decode(_unzipped(path))[0])
+    codes = [behaviour_key(entry["code"]) for entry in project["behaviors_conf"].values()]
+    for name, entry in project["observations"].items():
+        first, last = entry.get("observation time interval") or (0, 0)
+        lengths, begins = entry.get("media_info", {}).get("length", {}), 0.0
+        for file in (entry.get("file") or {}).get("1", []):
+            seconds = float(lengths.get(file, "nan"))
+            end = min(seconds, (last or math.inf) - begins)
+            yield name, file, ",".join(codes), max(0.0, first - begins), end
+            begins += seconds
+
+
+def _export_videos(path: Path) -> Iterator[tuple[str, str, str, float, float]]:
+    cells = read_table(path, required=["behavior"], aliases=_ALIASES, used=_USED.fullmatch).cells
+    described = cells.filter(["observation", "source", "media_duration_s"]).drop_duplicates()
+    for row in described.to_dict("records"):
+        for file, seconds in zip(*_first_player(row), strict=False):
+            yield row.get("observation", ""), file, "", 0.0, seconds
+
+
+def _first_player(row: Mapping[str, str]) -> tuple[list[str], list[float]]:
+    """The videos that a row of an export names, and their lengths."""
+    source = re.match(r"(?i)player #1:([^|]*)", row.get("source", ""))
+    lengths = row.get("media_duration_s", "").split("|")[0].split(";")
+    seconds = [parse_number(length.strip()) or math.nan for length in lengths]
+    return source[1].strip("; ").split(";") if source else [], seconds
 
 
 def _placed(name: str, events: list[Event], playlist: Playlist) -> Iterator[tuple[Any, ...]]:
@@ -309,10 +355,9 @@ def _export_playlist(
     offset = parse_number(first.get("time_offset_s") or "0")
     if offset is None:
         raise InputError(f'{table.path}: the time offset "{first["time_offset_s"]}" is no number')
-    if source := re.match(r"(?i)player #1:([^|]*)", first.get("source", "")):
-        lengths = first.get("media_duration_s", "").split("|")[0].split(";")
-        seconds = [parse_number(length.strip()) or math.nan for length in lengths]
-        return _chain(source[1].strip("; ").split(";"), seconds, offset)
+    files, seconds = _first_player(first)
+    if files:
+        return _chain(files, seconds, offset)
     if "total_length" not in first:
         return []
     in_order = sorted(events, key=lambda event: event.start)

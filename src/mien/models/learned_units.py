@@ -7,8 +7,8 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
+from mien.core.classifiers import Arrays, unit_scores
 from mien.core.errors import InputError, UsageError
 from mien.core.scheme import Scheme
 from mien.media.frames import Frame
@@ -16,30 +16,12 @@ from mien.models.folders import read_settings
 from mien.models.interfaces import Face, Readings, Signal
 from mien.signals.hog import FEATURES, face_hog
 
-Arrays = dict[str, np.ndarray]
-
 UNIT_FILES = SETTINGS_FILE, ARRAYS_FILE = "units.toml", "units.npz"
-TREE_DEPTH = 3
 
 
 def reduced(arrays: Arrays, features: np.ndarray) -> np.ndarray:
     """(face, component) scores of (face, feature) HOG."""
     return (features - arrays["mean"]) @ arrays["components"].T
-
-
-def unit_scores(arrays: Arrays, components: np.ndarray) -> np.ndarray:
-    """(face, unit) scores of 0-1, above 0.5 where the unit is judged present."""
-    if "weights" in arrays:
-        return expit(components @ arrays["weights"].T + arrays["bias"])
-    # Trees are complete, (unit, tree, node) in heap order, so all descend together.
-    units, trees = np.ogrid[: arrays["split"].shape[0], : arrays["split"].shape[1]]
-    faces = np.arange(len(components))[:, None, None]
-    node = np.zeros((len(components), units.size, trees.size), np.intp)
-    for _ in range(TREE_DEPTH):
-        value = components[faces, arrays["split"][units, trees, node]]
-        node = 2 * node + 1 + (value > arrays["threshold"][units, trees, node])
-    leaves = arrays["leaf"][units, trees, node - (2**TREE_DEPTH - 1)]
-    return expit(leaves.sum(2) + arrays["bias"])
 
 
 class LearnedUnits:

@@ -17,6 +17,7 @@ from sklearn.svm import LinearSVC
 from mien.batch.inputs import Input
 from mien.batch.results_folder import claimed
 from mien.batch.runner import Batch, report_progress, worker_threads
+from mien.core.classifiers import TREE_DEPTH, Arrays, unit_scores
 from mien.core.errors import InputError, UsageError
 from mien.core.files import atomic_path, is_image, write_text
 from mien.core.scheme import Scheme
@@ -27,14 +28,7 @@ from mien.media.frames import Frame
 from mien.media.video import Video, read_frames
 from mien.models.assembly import load_model
 from mien.models.folders import MODEL_FORMAT
-from mien.models.learned_units import (
-    ARRAYS_FILE,
-    SETTINGS_FILE,
-    TREE_DEPTH,
-    Arrays,
-    reduced,
-    unit_scores,
-)
+from mien.models.learned_units import ARRAYS_FILE, SETTINGS_FILE, reduced
 from mien.models.options import OFF, TrackingOptions
 from mien.signals.hog import FEATURES, face_hog
 from mien.stats.prediction import assign_folds, class_scores, subject_folds
@@ -53,7 +47,7 @@ _SPLITS = 2**TREE_DEPTH - 1
 def fit_units(features: np.ndarray, present: np.ndarray, classifier: str) -> Arrays:
     """The model for (face, feature) HOG and (face, unit) codes, NaN where not coded."""
     arrays = _fit_pca(features)
-    return arrays | _fit_classifiers(_reduce_all(arrays, features), present, classifier)
+    return arrays | fit_classifiers(_reduce_all(arrays, features), present, classifier)
 
 
 def cross_validate(
@@ -64,7 +58,7 @@ def cross_validate(
     for train, test in subject_folds(subjects, folds=folds):
         arrays = _fit_pca(features[_spread(train)])
         components = _reduce_all(arrays, features)
-        arrays |= _fit_classifiers(components[train], codes[train], classifier)
+        arrays |= fit_classifiers(components[train], codes[train], classifier)
         for rows in np.array_split(test, len(test) // PCA_ROWS + 1):
             scores[rows] = unit_scores(arrays, components[rows])
     table = [_unit_row(truth, score) for truth, score in zip(codes.T, scores.T, strict=True)]
@@ -102,7 +96,8 @@ def _reduce_all(arrays: Arrays, features: np.ndarray) -> np.ndarray:
     return np.concatenate([reduced(arrays, features[i : i + PCA_ROWS]) for i in starts])
 
 
-def _fit_classifiers(components: np.ndarray, present: np.ndarray, classifier: str) -> Arrays:
+def fit_classifiers(components: np.ndarray, present: np.ndarray, classifier: str) -> Arrays:
+    """A classifier for each column of (row, unit) codes, which are NaN where not coded."""
     fit = {"svm": _fit_line, "trees": _fit_trees}[classifier]
     units = [fit(components[np.isfinite(c)], c[np.isfinite(c)] > 0) for c in present.T]
     return {name: np.array([unit[name] for unit in units]) for name in units[0]}

@@ -1,0 +1,99 @@
+"""Tracks' signals by the names that definitions use, each derived once and only if it is needed."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from mien.core.errors import InputError
+from mien.core.tracks import frame_rate, scheme_of, source_of, validate_tracks
+from mien.measure.geometry import head_signals, measure_names
+from mien.measure.movement import movement_signal
+from mien.measure.series import MIN_CONFIDENCE
+
+TURNED_VIEWS, LEAST_VISIBILITY = (2, 3), 0.5
+USUAL_SECONDS = 30  # around each moment; posture and camera change more slowly than behaviour
+_MAX_LABELS = 100  # more is an embedding
+
+Array = NDArray[np.floating]
+
+
+class Sources:
+    """Signals are (time, individual), and named as in "measures.eye_opening" or "view".
+
+    `derived` is the result of `head_signals`, if the caller has it.
+    """
+
+    def __init__(self, tracks: xr.Dataset, derived: Mapping[str, xr.DataArray] | None = None):
+        validate_tracks(tracks)
+        if tracks.sizes["time"] == 1 or "picture" in tracks.coords:
+            raise InputError(f"{source_of(tracks)}: still pictures have no events")
+        self.tracks, self.time = tracks, tracks["time"].values
+        self.rate = frame_rate(self.time)
+        has_points = "position" in tracks and "scheme" in tracks.attrs
+        self.scheme = scheme_of(tracks) if has_points else None
+        self._derived = dict(derived or {})
+        self._implied: dict[str, Sequence[str]] = {}
+        if scheme := self.scheme:
+            self._implied = {"measures": measure_names(scheme), "movement": list(scheme.regions)}
+            if scheme.shape is not None:
+                self._implied["head_pose"] = ("yaw", "pitch", "roll")
+
+    @cached_property
+    def names(self) -> dict[str, tuple[str, str | None]]:
+        """The variable and label of each signal, by its name in lower case."""
+        labels: dict[str, Sequence[str | None]] = {}
+        for family, array in self.tracks.data_vars.items():
+            if array.dims == ("time", "individual"):
+                labels[str(family)] = [None]
+            elif array.ndim == 3 and array.dims[::2] == ("time", "individual"):
+                own = array[array.dims[1]].values.tolist()
+                labels[str(family)] = own if len(own) <= _MAX_LABELS else []
+        return {
+            (family if label is None else f"{family}.{label}").casefold(): (family, label)
+            for family, own in (labels | self._implied).items()
+            for label in own
+        }
+
+    def __contains__(self, name: str) -> bool:
+        return name.casefold() in self.names
+
+    def __getitem__(self, name: str) -> Array:
+        family, label = self.names[name.casefold()]
+        if family in self._implied and family not in self._derived:
+            if family == "movement":
+                self._derived[family] = movement_signal(self.tracks)
+            else:
+                self._derived |= head_signals(self.tracks)
+        array = self._derived[family] if family in self._implied else self.tracks[family]
+        if label is None:
+            return array.values.astype(float)
+        return array.values[:, array[array.dims[1]].values.tolist().index(label)].astype(float)
+
+    def in_view(self, views: Sequence[int], shows: Sequence[str] = ()) -> NDArray[np.bool_]:
+        """Where the face is trusted and in one of `views`, with one of the points in sight.
+
+        Face confidence falls in profile though the model still sees the head, so it is not asked.
+        """
+        confidence = self.tracks["face_confidence"].values
+        seen = confidence >= np.float32(MIN_CONFIDENCE)
+        if "view" in self.tracks:
+            view = self.tracks["view"].values
+            turned = np.isin(view, TURNED_VIEWS) & np.isfinite(confidence)
+            seen = (seen | turned) & np.isin(view, views)
+        if shows and self.scheme and "visibility" in self.tracks:
+            if unknown := [name for name in shows if name not in self.scheme.points]:
+                raise InputError(f'scheme "{self.scheme.name}" has no point "{unknown[0]}" to show')
+            points = [self.scheme.points.index(name) for name in shows]
+            seen &= (self.tracks["visibility"].values[:, points] >= LEAST_VISIBILITY).any(1)
+        return seen
+
+    def usual(self, values: Array) -> Array:
+        """Each individual's median around each moment; in a short clip, that of the whole clip."""
+        stride = max(1, round(self.rate / 5)) if self.time[-1] - self.time[0] > USUAL_SECONDS else 1
+        frames = round(USUAL_SECONDS * self.rate / stride) | 1
+        medians = pd.DataFrame(values[::stride]).rolling(frames, 1, center=True).median()
+        return medians.ffill().to_numpy().repeat(stride, axis=0)[: len(values)]
