@@ -1,65 +1,165 @@
-"""How often the mixed model finds an effect where there is none.
+"""Are the default tests calibrated, do the intervals cover, and is the power that of R's models?
 
-Each simulated study has 14 subjects in two groups, four conditions, and 0 to 6 clips a cell.
-Usage: python benchmarks/null_studies.py [STUDIES]
+Usage: python benchmarks/null_studies.py [--studies N] [--seed N] [--against-r N] [DESIGN ...]
+
+Each design of study_designs.py is simulated without an effect, and again with one. `--against-r`
+needs Rscript, lmerTest and glmmTMB. Exit status 1 means that a figure is outside its limits.
 """
 
+import argparse
+import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from study_designs import DESIGNS
 
-from mien.stats.formula import Variable
+from mien.stats.families import LINKS
+from mien.stats.formula import Variable, term_name
 from mien.stats.mixed import mixed_model
 from mien.stats.permutation import permutation_test
 from mien.stats.reml import UntestableError
 
-SUBJECTS, CONDITIONS = 14, 4
-SUBJECT_SD, BY_CONDITION_SD, CLIP_SD = 0.7, 0.5, 1.0
+SHUFFLES = 199
+
+# glmmTMB has only z tests, which reject too often in such small studies, so its z is read as a t,
+# with the n - p in place of n that REML would give. Each study prints its p and its estimate.
+R_POWER = """
+suppressMessages({library(lmerTest); library(glmmTMB)})
+options(contrasts = c("contr.sum", "contr.poly"))
+given <- commandArgs(TRUE); model <- as.formula(given[2]); term <- given[3]; family <- given[4]
+p <- function(d) {
+  d$clip <- seq_len(nrow(d)); d$day <- d$day - mean(d$day)
+  d$w <- if (is.null(d$seconds)) 1 else d$seconds
+  environment(model) <- environment()
+  if (family == "log") d$y <- log(d$y)
+  if (family %in% c("linear", "log")) {
+    lenient <- lmerControl(check.nobs.vs.nlev = "ignore", check.nobs.vs.nRE = "ignore")
+    return(c(anova(lmer(model, d, weights = w, control = lenient))[term, "Pr(>F)"], NA))
+  }
+  fit <- switch(family,
+    share = glmmTMB(model, d, binomial, weights = ceiling(w / 2)),
+    gamma = glmmTMB(model, d, Gamma("log"), dispformula = ~ log(w)),
+    count = glmmTMB(update(model, ~ . + offset(log(w))), d, nbinom2)
+  )
+  row <- coef(summary(fit))$cond[paste0(term, 1), ]
+  subjects <- length(unique(d$subject)); df <- subjects - 1 - grepl("group", given[2])
+  c(2 * pt(-abs(row[["z value"]]) * sqrt(df / subjects), df), -2 * row[["Estimate"]])
+}
+studies <- read.csv(given[1], stringsAsFactors = TRUE)
+cat(suppressMessages(suppressWarnings(sapply(split(studies, studies$study), p))))
+"""
 
 
-def null_study(random):
-    clips = random.binomial(6, random.uniform(0.2, 0.8, (SUBJECTS, 1)), (SUBJECTS, CONDITIONS))
-    subject, condition = np.divmod(np.repeat(np.arange(clips.size), clips.ravel()), CONDITIONS)
-    y = (
-        random.normal(0, SUBJECT_SD, SUBJECTS)[subject]
-        + random.normal(0, BY_CONDITION_SD, clips.shape)[subject, condition]
-        + random.normal(0, CLIP_SD, len(subject))
-    )
-    group = subject < random.integers(5, 8)
-    return pd.DataFrame({"subject": subject, "group": group, "condition": condition, "y": y})
+def fit(design, study):
+    exposure = "seconds" if "seconds" in study else None
+    formula = f"y ~ {design.formula}"
+    return mixed_model(study, formula, family=design.family, exposure=exposure, centre=True)
 
 
-def p_values(study):
-    started = time.process_time()
-    fit = mixed_model(study, "y ~ group * condition")
-    default = fit.anova.set_index("term")["p"]
-    seconds = time.process_time() - started
-    plain = mixed_model(study, "y ~ group * condition + (1|subject)").anova.set_index("term")["p"]
-    permuted = {
-        name: permutation_test(
-            fit, mixed_model(study, fit.formula.without(name)), Variable(name), shuffles=199
-        ).p
-        for name in ("group", "condition")
-    }
-    models = {"default": default, "(1|subject) only": plain, "permutation": permuted}
-    return {(model, term): p for model, ps in models.items() for term, p in ps.items()}, seconds
+def covers(design, found, effect):
+    """Whether the intervals of the effect, and of its d, hold the truth."""
+    if design.term == "day":
+        slope = found.estimate(found.layout.hypothesis((Variable("day"),), at_mean=True))
+        return {"interval": slope["lower"][0] <= effect <= slope["upper"][0]}
+    pair = found.contrasts(design.term).iloc[0]
+    if link := LINKS.get(design.family):
+        held = {"ratio's interval": pair["ratio_lower"] <= np.exp(-effect) <= pair["ratio_upper"]}
+        if design.base > 0:
+            difference = design.base - link.mean(link.linear(design.base) + effect)
+            held["interval"] = pair["lower"] <= difference <= pair["upper"]
+    else:
+        held = {"interval": pair["lower"] <= -effect <= pair["upper"]}
+    if design.sd > 0:
+        held["interval of d"] = pair["d_lower"] <= -effect / design.sd <= pair["d_upper"]
+    return held
 
 
-def main(count=2000):
-    random, results, refused = np.random.default_rng(0), [], 0
-    while len(results) < count:
+def judge(design, study, effect, seed):
+    found = fit(design, study)
+    p, terms = found.anova.set_index("term")["p"], {term_name(t): t for t in found.formula.terms}
+    if effect:
+        row = {("power", design.term): p[design.term] <= 0.05}
+        return row | {(k, design.term): v for k, v in covers(design, found, effect).items()}
+    row = {("test", name): p[name] <= 0.05 for name in (design.term, *design.also_null)}
+    for name in (name for _, name in list(row) if ":" not in name):
+        permuted = permutation_test(found, terms[name], shuffles=SHUFFLES, seed=seed)
+        row["permutation", name] = permuted.p <= 0.05
+    return row
+
+
+def simulate(design, effect, count, random):
+    """The studies that could be tested, and the verdicts on each."""
+    studies, rows = [], []
+    for seed in range(count):
+        study = design.make(random, effect)
         try:
-            results.append(p_values(null_study(random)))
-        except UntestableError as error:
-            refused += 1
-            print("refused:", error)
-    p, seconds = zip(*results, strict=True)
-    print(f"Percent of {count} null studies significant at 0.05 ({refused} more were refused)")
-    print((100 * (pd.DataFrame(p) <= 0.05).mean()).round(1).to_string())
-    print(f"CPU time for a default fit with its tests: {1000 * np.median(seconds):.1f} ms")
+            rows.append(judge(design, study, effect, seed))
+            studies.append(study)
+        except UntestableError:
+            continue
+    return studies, pd.DataFrame(rows)
+
+
+def power_in_r(design, studies):
+    fixed = design.formula.partition(" + (")[0]
+    with tempfile.TemporaryDirectory() as folder:
+        data, script = Path(folder, "studies.csv"), Path(folder, "power.R")
+        pd.concat(dict(enumerate(studies)), names=["study"]).to_csv(data)
+        script.write_text(R_POWER)
+        given = [data, f"y ~ {fixed} + {design.r_model}", design.term, design.r_family]
+        printed = subprocess.check_output(["Rscript", script, *given], text=True)
+    values = pd.to_numeric(pd.Series(printed.split()), errors="coerce").to_numpy()
+    return pd.DataFrame(values.reshape(-1, 2), columns=["p", "estimate"]).dropna(subset="p")
+
+
+def distance(design, study, estimate):
+    """From R's estimate to ours, in standard errors."""
+    found = fit(design, study)
+    own = found.estimate(found.layout.hypothesis((Variable(design.term),), at_mean=True))
+    return abs(own["estimate"][0] - estimate) / own["se"][0]
+
+
+def limits(design, kind):
+    if kind == "power":
+        return 0, 100
+    return (93, 97) if "interval" in kind else (2 if design.family == "count" else 3, 7)
+
+
+def report(name, design, arguments):
+    """Print a design's figures, and return how many are outside their limits."""
+    random = np.random.default_rng([arguments.seed, list(DESIGNS).index(name)])
+    started, misses = time.process_time(), 0
+    _, null = simulate(design, 0, arguments.studies, random)
+    studies, real = simulate(design, design.effect, arguments.studies, random)
+    refused = 2 * arguments.studies - len(null) - len(real)
+    each = 500 * (time.process_time() - started) / arguments.studies
+    print(f"{name}: {design.make.__doc__} ({refused} refused; {each:.0f} ms a study)")
+    for (kind, term), percent in (100 * pd.concat([null.mean(), real.mean()])).items():
+        low, high = limits(design, kind)
+        misses += (missed := not low <= percent <= high)
+        print(f"  {kind:18}{term:16}{percent:5.1f}{'  MISS' * missed}", flush=True)
+    if arguments.against_r:
+        r = power_in_r(design, studies[: arguments.against_r])
+        ours = 100 * real["power", design.term][r.index].mean()
+        theirs = 100 * (r["p"] <= 0.05).mean()
+        misses += (missed := bool(abs(ours - theirs) > 5))
+        print(f"  power in {len(r)} studies: {ours:.1f}, R {theirs:.1f}{'  MISS' * missed}")
+        if r["estimate"].notna().any():
+            apart = [distance(design, studies[i], value) for i, value in r["estimate"].items()]
+            median, most = np.percentile(apart, [50, 95])
+            print(f"  estimates lie {median:.2f} SE from R's (median; 95% within {most:.2f})")
+    return misses
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("designs", nargs="*", default=list(DESIGNS))
+    parser.add_argument("--studies", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--against-r", type=int, default=0, metavar="STUDIES")
+    given = parser.parse_args()
+    sys.exit(sum(report(name, DESIGNS[name], given) for name in given.designs) > 0)

@@ -64,7 +64,9 @@ CASES = {
     "isc with its test": (lambda d: stats.isc(d.viewers), None),
     "synchrony": (lambda d: stats.synchrony(d.viewers[0], d.viewers[1]), None),
     "predict": (
-        lambda d: stats.predict(d.table, UNITS[0], UNITS[1:], model=LinearRegression()),
+        lambda d: stats.predict(
+            d.table, UNITS[0], UNITS[1:], model=LinearRegression(), permutations=0
+        ),
         lambda d: d.fex.predict(UNITS[1:], UNITS[:1], LinearRegression),
     ),
 }

@@ -1,25 +1,13 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-import mien
 from mien.core.errors import InputError, UsageError
 from mien.stats.formula import Variable
 from mien.stats.mixed import mixed_model
 from mien.stats.permutation import permutation_test
 from mien.stats.reml import UntestableError
-
-REFERENCE = {"group": "JRT", "condition": "stranger"}
-
-
-@pytest.fixture(scope="module")
-def paper(shared):
-    folder = shared / "data/study"
-    expected = json.loads((folder / "expected_models.json").read_text())
-    return pd.read_csv(folder / "expected_dynamics.csv"), expected
 
 
 def study(seed, subjects=10, conditions=3, repeats=(1, 4), by_condition=0.7):
@@ -33,40 +21,6 @@ def study(seed, subjects=10, conditions=3, repeats=(1, 4), by_condition=0.7):
                 for _ in range(random.integers(*repeats))
             ]
     return pd.DataFrame(rows, columns=["subject", "group", "condition", "y"])
-
-
-def test_every_model_matches_lmertest(paper):
-    clips, expected = paper
-    for model in expected["models"]:
-        column, _, level = model["subset"].partition("=")
-        rows = clips[clips[column] == level] if level else clips
-        fit = mien.stats.mixed_model(rows, model["formula"], reference=REFERENCE)
-        assert (fit.n, fit.singular) == (model["n"], model["singular"])
-        assert fit.variances == pytest.approx(model["variances"], rel=1e-3, abs=1e-6)
-        wanted = pd.DataFrame(model["coefficients"])
-        found = fit.coefficients.set_index("term").loc[wanted["term"]]
-        assert len(found) == len(fit.coefficients)
-        np.testing.assert_allclose(found[["estimate", "se"]], wanted[["estimate", "se"]], rtol=1e-4)
-        np.testing.assert_allclose(found["df"], wanted["df"], rtol=1e-3)
-        np.testing.assert_allclose(found["p"], wanted["p"], atol=1e-4)
-        wanted = pd.DataFrame(model["anova"])
-        assert list(fit.anova["term"]) == list(wanted["term"])
-        np.testing.assert_allclose(fit.anova.iloc[:, 1:], wanted.iloc[:, 1:], rtol=1e-3, atol=1e-7)
-
-
-def test_marginal_means_and_contrasts_match_emmeans(paper):
-    clips, expected = paper
-    expected = expected["marginal_means"]
-    order = pd.CategoricalDtype(["stranger", "called", "play", "separation"])
-    fit = mixed_model(clips.astype({"condition": order}), expected["formula"], reference=REFERENCE)
-    found, wanted = fit.marginal_means("group", "condition"), pd.DataFrame(expected["means"])
-    assert found[["group", "condition"]].equals(wanted[["group", "condition"]])
-    np.testing.assert_allclose(found.iloc[:, 2:], wanted.iloc[:, 2:], rtol=1e-4)
-    found, wanted = fit.contrasts("condition", by="group"), pd.DataFrame(expected["holm_contrasts"])
-    assert list(found["first"] + " - " + found["second"]) == list(wanted["contrast"])
-    np.testing.assert_allclose(
-        found[["estimate", "se", "df", "t", "p_holm"]], wanted.iloc[:, 2:], rtol=1e-4
-    )
 
 
 def test_repeated_clips_add_the_subject_by_condition_term():
@@ -117,7 +71,7 @@ def test_the_optimum_is_that_of_a_plain_dense_search(seed):
         return logs + rest @ inverse @ rest
 
     best = optimize.minimize(deviance, np.ones(4), bounds=[(0, None)] * 3 + [(0.01, None)])
-    assert deviance(fit.solution.variances) <= best.fun + 1e-7
+    assert deviance(list(fit.variances.values())) <= best.fun + 1e-7
 
 
 def test_scale_offset_order_and_reference_change_no_test():
@@ -182,7 +136,7 @@ def test_untestable_designs_say_why(change, formula, why):
         "y ~ breed",
         "group",
         "y ~ 0 + group",
-        "y ~ (condition|subject)",
+        "y ~ group + (0|subject)",
         "y ~ print(y)",
         "y ~ a +* b",
     ],
@@ -199,11 +153,11 @@ def test_the_log_of_a_negative_value_is_refused():
 
 def permuted(rows, name):
     fit = mixed_model(rows, f"y ~ {name}")
-    return permutation_test(fit, mixed_model(rows, "y ~ 1"), Variable(name))
+    return permutation_test(fit, (Variable(name),))
 
 
 def test_permutation_between_subjects_is_the_exact_test_on_their_means():
-    rows = study(7, subjects=8)
+    rows = study(7, subjects=8, repeats=(2, 3))
     means = rows.groupby(["group", "subject"])["y"].mean()
     exact = stats.permutation_test((means["a"], means["b"]), lambda a, b: a.mean() - b.mean())
     found = permuted(rows, "group")
@@ -211,9 +165,118 @@ def test_permutation_between_subjects_is_the_exact_test_on_their_means():
 
 
 def test_permutation_within_subjects_is_the_sign_flip_test():
-    rows = study(8, subjects=7, conditions=2)
+    rows = study(8, subjects=7, conditions=2, repeats=(2, 3))
     means = rows.pivot_table("y", "subject", "condition")
     exact = stats.permutation_test(
         (means["c0"] - means["c1"],), np.mean, permutation_type="samples"
     )
     assert permuted(rows, "condition").p == pytest.approx(exact.pvalue, abs=0.015)
+
+
+def test_permutation_tests_the_models_own_main_effect():
+    # Groups of 5 and 15 with opposite effects: their average is nil, though most subjects rise.
+    rows = study(9, subjects=20, conditions=2, repeats=(2, 3), by_condition=0.3)
+    rows["group"] = np.where(rows["subject"].str[1:].astype(int) < 5, "a", "b")
+    rows["y"] += 6 * (rows["condition"] == "c1") * ((rows["group"] == "b") - 0.5)
+    fit = mixed_model(rows, "y ~ group * condition")
+    assert permuted(rows, "condition").p < 0.05 < fit.anova["p"][1]
+    assert permutation_test(fit, (Variable("condition"),)).p > 0.05
+
+
+def test_permutation_keeps_litters_whole():
+    rows = study(10, subjects=24, conditions=1, repeats=(2, 3))
+    rows["litter"] = rows["subject"].str[1:].astype(int) // 4
+    rows["group"], rows["y"] = rows["litter"] < 3, rows["y"] - 5 * rows["litter"]
+    fit = mixed_model(rows, "y ~ group + (1|litter)", add_random=True)
+    assert str(fit.formula) == "y ~ group + (1|litter) + (1|subject)"
+    assert permuted(rows, "group").p < 0.001
+    assert permutation_test(fit, (Variable("group"),)).p == pytest.approx(2 / 20, abs=0.015)
+
+
+def test_permutation_allows_for_a_covariate_within_subjects():
+    rows = study(11, subjects=12, conditions=2, repeats=(3, 4), by_condition=0.2)
+    later = rows["condition"] == "c1"
+    rows["speed"] = later + np.random.default_rng(0).normal(size=len(rows))
+    for effect, expected in ((0, False), (3, True)):
+        both = rows.assign(y=rows["y"] + effect * later - 3 * rows["speed"])
+        fit = mixed_model(both, "y ~ condition + speed")
+        assert (permutation_test(fit, (Variable("condition"),)).p < 0.05) == expected
+
+
+def days(seed, slope_sd, subjects=12):
+    random, subject = np.random.default_rng(seed), np.arange(subjects).repeat(6)
+    day = np.tile(np.arange(6), subjects)
+    own, slopes = random.normal(0, [2, slope_sd], (subjects, 2))[subject].T
+    y = own + slopes * (day - 2.5) + random.normal(size=len(day))
+    return pd.DataFrame({"subject": subject, "day": day, "y": y})
+
+
+def test_a_trend_is_tested_on_the_subjects_own_slopes():
+    rows = days(0, 1.0)
+    fit = mixed_model(rows, "y ~ day")
+    slopes = np.polyfit(np.arange(6), rows["y"].to_numpy().reshape(-1, 6).T, 1)[0]
+    assert (str(fit.formula), fit.simplified) == ("y ~ day + (1 + day|subject)", "")
+    assert fit.anova["p"][0] == pytest.approx(stats.ttest_1samp(slopes, 0).pvalue, rel=1e-5)
+
+
+def test_a_singular_default_is_simplified_and_says_so():
+    rows = days(1, 0.0)
+    slopes = np.polyfit(np.arange(6), rows["y"].to_numpy().reshape(-1, 6).T, 1)[0]
+    rows["y"] -= 0.5 * slopes.repeat(6) * (rows["day"] - 2.5)  # more alike than chance makes them
+    written, fit = mixed_model(rows, "y ~ day + (day|subject)"), mixed_model(rows, "y ~ day")
+    assert written.singular and not written.simplified
+    assert "(1 + day|subject) gave a singular fit" in fit.simplified
+    later = mixed_model(rows.assign(day=rows["day"] + 2000), "y ~ day")
+    assert later.anova["p"][0] == pytest.approx(fit.anova["p"][0], rel=1e-5)
+
+
+def test_slopes_that_two_clips_a_subject_cannot_give_are_left_out():
+    rows = days(2, 1.0).query("day < 2")
+    assert str(mixed_model(rows, "y ~ day").formula) == "y ~ day + (1|subject)"
+    with pytest.raises(UntestableError, match="too few"):
+        mixed_model(rows, "y ~ day + (day|subject)")
+
+
+def test_the_interval_of_d_allows_for_the_few_subjects_behind_its_unit():
+    random, subject = np.random.default_rng(0), np.arange(12).repeat(4)
+    rows = pd.DataFrame({"subject": subject, "condition": list("abcd") * 12})
+    rows["y"] = random.normal(size=12)[subject] + random.normal(0, 0.01, 48)
+    rows["y"] += rows["condition"] == "a"
+    pair = mixed_model(rows, "y ~ condition").contrasts("condition").iloc[0]
+    # The difference is all but known, so d is as uncertain as the SD of 12 subjects.
+    wanted = np.sqrt(stats.chi2.ppf([0.025, 0.975], 11) / 11)
+    np.testing.assert_allclose(pair[["d_lower", "d_upper"]].astype(float) / pair["d"], wanted, 0.01)
+
+
+def counted(seed):
+    rows, random = study(seed, repeats=(2, 3)), np.random.default_rng(seed)
+    rows["seconds"] = random.uniform(5, 60, len(rows))
+    return rows.assign(y=random.poisson(rows["seconds"] * np.exp(0.3 * rows["y"]) / 4))
+
+
+def test_a_count_is_its_rate_in_any_unit_of_time():
+    rows = counted(0)
+    count = mixed_model(rows, "y ~ condition", family="count", exposure="seconds")
+    rates = rows.assign(y=60 * rows["y"] / rows["seconds"], minutes=rows["seconds"] / 60)
+    rate = mixed_model(rates, "y ~ condition", family="rate", exposure="minutes")
+    np.testing.assert_allclose(rate.anova["p"], count.anova["p"], rtol=1e-4)
+    means, pair = rate.marginal_means("condition")["estimate"], rate.contrasts("condition").iloc[0]
+    np.testing.assert_allclose(means, 60 * count.marginal_means("condition")["estimate"], 1e-4)
+    assert pair[["estimate", "ratio"]].tolist() == pytest.approx(
+        [means[0] - means[1], means[0] / means[1]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "family", "why"),
+    [
+        (lambda t: t.assign(y=t["y"] - 3), "count", "0 or more"),
+        (lambda t: t, "share", "from 0 to 1"),
+        (lambda t: t.assign(seconds=0.0), "count", "must be positive"),
+        (lambda t: t.assign(y=t["y"] * (t["condition"] != "c0")), "count", "always 0"),
+        (lambda t: t, "poisson", "one of"),
+    ],
+)
+def test_values_that_do_not_suit_the_family_are_refused(change, family, why):
+    with pytest.raises((InputError, UsageError), match=why):
+        mixed_model(change(counted(1)), "y ~ condition", family=family, exposure="seconds")

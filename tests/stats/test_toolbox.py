@@ -118,7 +118,7 @@ def test_prediction_cannot_score_by_recognising_subjects():
 
     subject = np.arange(20).repeat(5)
     table = pd.DataFrame({"subject": subject, "look": subject, "label": subject % 2})
-    options = {"model": KNeighborsClassifier(1)}
+    options = {"model": KNeighborsClassifier(1), "permutations": 0}
     assert (
         stats.predict(table, "label", "look", subject=None, **options).scores["accuracy"]["model"]
         == 1
@@ -128,8 +128,47 @@ def test_prediction_cannot_score_by_recognising_subjects():
 
 def test_prediction_of_numbers_and_classes_beats_its_baseline(clips):
     # x explains 25 of the 27 parts of this target's variance.
-    r2 = stats.predict(clips.assign(y=clips["y"] + 4 * clips["x"]), "y", "x").scores["r2"]
+    r2 = stats.predict(
+        clips.assign(y=clips["y"] + 4 * clips["x"]), "y", "x", permutations=0
+    ).scores["r2"]
     assert r2["model"] > 0.8 > 0 > r2["baseline"]
-    result = stats.predict(clips.assign(sign=np.where(clips["x"] > 0, "up", "down")), "sign", "x")
+    result = stats.predict(
+        clips.assign(sign=np.where(clips["x"] > 0, "up", "down")), "sign", "x", permutations=0
+    )
     assert result.scores["balanced_accuracy"]["model"] > 0.9
     assert (result.predictions.groupby(clips["subject"])["fold"].nunique() == 1).all()
+
+
+def test_prediction_comes_with_its_chance_level_and_what_it_leans_on(clips):
+    clips["tell"] = clips["x"] + 3 * (clips["condition"] == "b")
+    result = stats.predict(clips, "condition", ["y", "age", "tell"], permutations=19)
+    found = result.summary.iloc[0]
+    assert found["chance"] < found["lower"] < found["value"] <= found["upper"] <= 1
+    assert (found["p"], found["chance"]) == (1 / 20, pytest.approx(0.5, abs=0.06))
+    assert found["value"] == pytest.approx(np.trace(result.confusion) / 72)
+    assert result.importance["feature"][0] == "tell" and result.importance["drop"][1] < 0.05
+
+
+def test_the_shuffles_use_the_very_model_that_is_scored(clips):
+    clips.loc[::5, "x"] = np.nan
+    usual = stats.predict(clips, "group", ["x", "y"], permutations=8)
+    named = stats.predict(clips, "group", ["x", "y"], permutations=8, model=usual.model)
+    pd.testing.assert_frame_equal(usual.summary, named.summary)
+
+
+def test_copies_of_clips_do_not_narrow_what_chance_can_reach(clips):
+    one = clips.drop_duplicates(["subject", "condition"])
+    for target in ("group", "condition"):
+        few, many = (
+            stats.predict(table, target, ["x", "y"], permutations=12).summary["chance_upper"][0]
+            for table in (one, pd.concat([one] * 10))
+        )
+        assert many == pytest.approx(few, abs=0.05) and many > 0.58
+
+
+def test_isc_says_how_little_two_series_share():
+    first, second = slow_noise(0, 250), slow_noise(1, 250)
+    with pytest.warns(UserWarning, match="only 2.0 s in common"):
+        result = stats.isc({"a": first, "b": second.assign_coords(time=second["time"] + 8)})
+    assert result.summary["seconds"].item() == result.seconds.loc["a", "b"] == pytest.approx(2)
+    assert result.summary["chance_upper"].item() > 0.3

@@ -8,6 +8,7 @@ from mien.cli import shared
 
 _OUTCOMES = """what to analyse, the primary one first: E_face (default), eye_opening, blink_rate,
 AU12, ...; or a family: E, D, measures, head_pose, action_units, emotions"""
+_PREDICT = "ask whether condition, or this factor, can be told from the face in unseen subjects"
 _REFERENCE = "the level that a factor's coefficients are compared with"
 
 
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--events", type=Path, metavar="FILE", help="BORIS events; each state is a condition")
     add = parser.add_argument_group("statistics").add_argument
     add("--formula", help='the whole model, as in "group * condition + age"')
+    add("--predict", nargs="?", const=True, default=False, metavar="FACTOR", help=_PREDICT)
     add = partial(add, nargs="+", action="extend", default=[])
     add("--factors", metavar="COLUMN", help="more factors and covariates for the model")
     add("--outcomes", metavar="NAME", help=_OUTCOMES)
@@ -34,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.study import AnalysisOptions, run_study
 
     factors, outcomes = _names(arguments.factors), _names(arguments.outcomes)
-    options = AnalysisOptions(factors, arguments.formula, outcomes, dict(arguments.reference))
+    reference = dict(arguments.reference)
+    options = AnalysisOptions(factors, arguments.formula, outcomes, reference, arguments.predict)
     study = run_study(
         arguments.inputs,
         arguments.out,

@@ -4,6 +4,7 @@ Neighbouring frames are alike, so the usual test of r would be far too generous.
 whole series against each other in a circle, which keeps each one's own rhythm and gaps.
 """
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -18,14 +19,23 @@ from mien.core.errors import InputError, UsageError
 from mien.signals.channels import Array, Channels, check_choice, mean_and_sd, ticks
 
 MIN_OVERLAP = 10  # frames
+FEW_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """`summary` has one row: subjects, pairs, r, p, permutations. `pairs` is the matrix of r."""
+    """The result of `isc`.
+
+    Attributes:
+        summary: One row: `subjects`, `pairs`, the median `seconds` that a pair has in common, `r`,
+            the r that one circular shift in 20 reaches (`chance_upper`), `p`, and `permutations`.
+        pairs: The matrix of r.
+        seconds: The matrix of the time over which each r was taken.
+    """
 
     summary: pd.DataFrame
     pairs: pd.DataFrame
+    seconds: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -45,31 +55,57 @@ def isc(
 ) -> Agreement:
     """Intersubject correlation: the mean r (by Fisher's z) over all pairs of subjects.
 
-    Give one channel for each subject by name, with times counted from the same stimulus, or one
-    signal with several individuals. `method` is "pearson" or "spearman". p is one-sided.
+    Args:
+        signals: One channel for each subject by name, with times counted from the same stimulus,
+            or one signal with several individuals.
+        method: "pearson" or "spearman".
+        permutations: How many circular shifts give the chance level and the one-sided p.
+        seed: For the shifts.
+
+    Returns:
+        The summary, and each pair's r and seconds in common. A warning says when those are under
+        10, since two slow signals then often correlate strongly by chance.
+
+    Examples:
+        >>> time = np.arange(500) / 25
+        >>> smile = xr.DataArray(np.sin(time**2 / 9), {"time": time}, "time")
+        >>> isc({"a": smile, "b": 2 * smile}).summary[["seconds", "r"]].round(2)
+           seconds    r
+        0     20.0  1.0
     """
     if isinstance(signals, xr.DataArray):
         signals = {str(name): signals.sel(individual=name) for name in signals["individual"].values}
     if len(signals) < 2 or permutations < 0:
         raise UsageError("isc needs two or more subjects, and 0 or more permutations")
-    series = _standardised(_on_one_clock(list(signals.values()))[0], method)
+    series, rate = _on_one_clock(list(signals.values()))
+    series = _standardised(series, method)
     present, known = np.isfinite(series).astype(float), np.nan_to_num(series)
     sums, squares = known @ present.T, known**2 @ present.T
-    matrix = _correlation(present @ present.T, sums, sums.T, squares, squares.T, known @ known.T)
+    frames = present @ present.T
+    matrix = _correlation(frames, sums, sums.T, squares, squares.T, known @ known.T)
     pairs = [(a, b) for a, b in combinations(range(len(series)), 2) if np.isfinite(matrix[a, b])]
     if not pairs:
         raise InputError(f"no two subjects have {MIN_OVERLAP} frames together in which both vary")
-    observed, p = np.mean([_fisher(matrix[pair]) for pair in pairs]), np.nan
+    observed, p, chance = np.mean([_fisher(matrix[pair]) for pair in pairs]), np.nan, np.nan
     if permutations:
         length, spectra = series.shape[1], _spectra(series)
         shift = np.random.default_rng(seed).integers(length, size=(len(series), permutations))
         null = [_circular(spectra[a], spectra[b], length)[0][shift[b] - shift[a]] for a, b in pairs]
         means = pd.DataFrame(_fisher(np.array(null))).mean().dropna()
         p = (1 + (means >= observed - 1e-9).sum()) / (1 + len(means))
-    used = len({subject for pair in pairs for subject in pair})
-    summary = {"subjects": used, "pairs": len(pairs), "r": np.tanh(observed), "p": p}
-    table = pd.DataFrame([summary | {"permutations": permutations}])
-    return Agreement(table, pd.DataFrame(matrix, list(signals), list(signals)))
+        chance = np.tanh(means.quantile(0.95))
+    if (seconds := np.median([frames[pair] for pair in pairs]) / rate) < FEW_SECONDS:
+        why = f"a typical pair has only {seconds:.1f} s in common, so a high r may well be chance"
+        warnings.warn(why, stacklevel=2)
+    summary = {"subjects": len(np.unique(pairs)), "pairs": len(pairs), "seconds": seconds}
+    summary |= {
+        "r": np.tanh(observed),
+        "chance_upper": chance,
+        "p": p,
+        "permutations": permutations,
+    }
+    matrices = (pd.DataFrame(m, list(signals), list(signals)) for m in (matrix, frames / rate))
+    return Agreement(pd.DataFrame([summary]), *matrices)
 
 
 def synchrony(
@@ -77,8 +113,22 @@ def synchrony(
 ) -> Synchrony:
     """The correlation of two faces' signals at each lag; a positive lag means `second` follows.
 
-    p is how often any other alignment of the two gives as strong a peak, of either sign, within
-    `max_lag` seconds. It cannot be under 0.05 unless the clip is some 40 times `max_lag` long.
+    Args:
+        first: One channel of one individual, over time in seconds.
+        second: The same of another, on the same clock.
+        max_lag: The largest lag to try, in seconds.
+        method: "pearson" or "spearman".
+
+    Returns:
+        Every lag, and the strongest. Its p is how often any other alignment of the two gives as
+        strong a peak, of either sign, within `max_lag`. That cannot be under 0.05 unless the clip
+        is some 40 times `max_lag` long.
+
+    Examples:
+        >>> time = np.arange(500) / 25
+        >>> owner = xr.DataArray(np.sin(time**2 / 9), {"time": time}, "time")
+        >>> synchrony(owner, owner.shift(time=5)).summary["lag"].round(2).item()
+        0.2
     """
     series, rate = _on_one_clock([first, second])
     if not 0 <= max_lag < (half := series.shape[1] / rate / 2):

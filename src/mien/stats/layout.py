@@ -104,7 +104,7 @@ class Layout:
 
 def is_factor(variable: Variable, values: pd.Series) -> bool:
     """Text is a factor, and so are `group` and `condition` even when coded as numbers."""
-    if variable.transform:
+    if variable.transform or variable.scaled:
         return variable.transform == "factor"
     numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
     return variable.column in ALWAYS_FACTORS or not numeric
@@ -154,6 +154,8 @@ def numbers(variable: Variable, values: pd.Series) -> Array:
             result = getattr(np, variable.transform)(result)
     if bad := int((~np.isfinite(result)).sum()):
         raise InputError(f"{variable} is infinite or undefined in {bad} of {len(result)} rows")
+    if variable.scaled and np.ptp(result) > 0:
+        return (result - result.mean()) / result.std(ddof=1)
     return result
 
 

@@ -22,11 +22,28 @@ def ttest(
     null: float = 0.0,
     equal_variance: bool = False,
 ) -> pd.DataFrame:
-    """A row for each measure, tested on each subject's mean.
+    """Test each measure on the subjects' means.
 
-    Without `by`, a one-sample test against `null`. `by` names a column with two levels: the test is
-    paired if subjects have both, and otherwise two-sample (Welch's, unless `equal_variance`). The
-    estimate is the second level minus the first. `p_holm` allows for the number of measures.
+    Args:
+        table: A row for each clip or frame.
+        measures: The columns to test.
+        by: A column with two levels. The test is paired if subjects have both, and otherwise
+            two-sample. Without it, the test is of one sample.
+        subject: The column that says whose each row is; None if rows are independent.
+        null: The mean, or the difference, under the null hypothesis.
+        equal_variance: Student's two-sample test in place of Welch's.
+
+    Returns:
+        A row for each measure: `test`, `contrast` (the second level less the first), `n` subjects,
+        `estimate`, `se`, its 95% interval `low` to `high`, `t`, `df`, `p`, `p_holm` over the
+        measures, and Cohen's `d`.
+
+    Examples:
+        >>> clips = pd.DataFrame({"subject": list("aabbcc"), "condition": ["play", "rest"] * 3,
+        ...                       "E": [3.0, 1.0, 5.0, 2.5, 4.0, 2.5]})
+        >>> ttest(clips, "E", by="condition")[["test", "estimate", "p"]].round(2)
+             test  estimate     p
+        0  paired      -2.0  0.02
     """
     from scipy import stats
 
@@ -82,11 +99,25 @@ def _tested(estimate: np.ndarray, se: np.ndarray, df: Any, null: float = 0.0) ->
 def regress(
     table: pd.DataFrame, outcomes: Names, predictors: Names, *, subject: str | None = "subject"
 ) -> pd.DataFrame:
-    """Least squares with an intercept: a row for each outcome and term.
+    """Least squares with an intercept, with the subject as the unit.
 
-    A predictor that is text is compared with its first level. If no predictor varies within a
-    subject, the fit is on subjects' means. Otherwise it is on the rows, and standard errors come
-    from leaving out each subject in turn. `p_holm` allows for the number of outcomes.
+    If no predictor varies within a subject, the fit is on subjects' means. Otherwise it is on the
+    rows, and standard errors come from leaving out each subject in turn.
+
+    Args:
+        table: A row for each clip or frame.
+        outcomes: The columns to explain, each by itself.
+        predictors: Columns of numbers, or of text, whose levels are compared with the first.
+        subject: The column that says whose each row is; None if rows are independent.
+
+    Returns:
+        A row for each `outcome` and `term`: `n` subjects, `estimate`, `se`, its 95% interval `low`
+        to `high`, `t`, `df`, `p`, and `p_holm` over the outcomes.
+
+    Examples:
+        >>> dogs = pd.DataFrame({"age": [1, 2, 3, 4], "E": [3.0, 2.6, 2.0, 1.6]})
+        >>> regress(dogs, "E", "age", subject=None)["estimate"].round(2).tolist()
+        [3.5, -0.48]
     """
     values, subjects = number_columns(table, outcomes), subjects_of(table, subject)
     (terms, x), y = _design(table, column_list(table, predictors)), values.to_numpy()

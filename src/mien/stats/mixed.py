@@ -1,9 +1,9 @@
-"""Linear mixed models with the subject as random effect, tested as R's lmerTest tests them."""
+"""Mixed models with the subject as random effect, tested as R's lmerTest tests them."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,42 @@ from scipy import special
 
 from mien.core.errors import UsageError
 from mien.stats.columns import column_list
-from mien.stats.formula import Formula, Grouping, Variable, parse_formula, term_name
-from mien.stats.layout import Layout, combined_codes, numbers, predictor, varies_within
-from mien.stats.reml import Array, Codes, Solution, UntestableError, fit_reml
+from mien.stats.families import LINKS, checked_outcome, fit_family
+from mien.stats.formula import Formula, RandomTerm, Variable, parse_formula, term_name
+from mien.stats.layout import Layout, combined_codes, numbers, predictor
+from mien.stats.random_terms import default_terms, random_columns
+from mien.stats.reml import Array, Codes, RandomColumns, Solution, UntestableError
 
-# A number that a design sets, such as a dose, takes few values; a measured one takes many.
-MAX_SET_VALUES = 12
 MAX_COLUMNS = 500
 
 
 @dataclass(frozen=True, repr=False)
 class MixedFit:
-    """A fitted model. `formula` names the random terms that were used; intervals are 95%."""
+    """A fitted model, from `mixed_model`. Intervals are 95%.
+
+    Attributes:
+        formula: The model, with the random terms that were used.
+        family: The kind of outcome. Coefficients, variances, residuals and fitted values are on the
+            log scale for amounts, counts and rates, and in log odds for shares.
+        exposure: The column of observed time, or None.
+        simplified: How the default random slopes were simplified, and why; "" if they were not.
+        rows: The index of the rows that were fitted.
+        refit: Fits the same request to another table.
+    """
 
     formula: Formula
+    family: str
+    exposure: str | None
+    simplified: str
+    rows: pd.Index
+    refit: "partial[MixedFit]"
+    columns: dict[str, pd.Series]
     layout: Layout
+    random: dict[RandomTerm, tuple[list[str], RandomColumns]]
     solution: Solution
-    response: Array
+    response: Array  # the working values, unless the family is "mean"
+    subject: str
     subjects: Codes
-    rows: pd.Index  # of the data, less those with a missing value
     centre: bool
 
     @cached_property
@@ -55,14 +72,34 @@ class MixedFit:
 
     @property
     def variances(self) -> dict[str, float]:
-        """The variance of each random term, and of the `Residual`."""
-        names = [*(":".join(grouping) for grouping in self.formula.random or ()), "Residual"]
-        return dict(zip(names, self.solution.variances.tolist(), strict=True))
+        """The variance of each random intercept (`subject`) and slope (`day|subject`), and more.
+
+        A row's own variance is `Residual`, plus `Sampling` (where there is one) over its exposure.
+        For a count, `Sampling` is over the expected count instead, and 1 if counts are Poisson.
+        """
+        found = {}
+        for term, names, covariance in self._random_parts():
+            labels = [f"{name}|".removeprefix("(Intercept)|") for name in names]
+            grouping = ":".join(term.grouping)
+            found |= {label + grouping: covariance[i, i].item() for i, label in enumerate(labels)}
+        constant, sampling = self.solution.residual_parts
+        return found | {"Residual": constant} | ({"Sampling": sampling} if sampling else {})
+
+    @property
+    def correlations(self) -> dict[str, float]:
+        """Between each two columns of one random term, as in `(Intercept), day|subject`."""
+        found = {}
+        for term, names, covariance in self._random_parts():
+            for i, j in itertools.combinations(range(len(names)), 2):
+                scale = np.sqrt(covariance[i, i] * covariance[j, j]) or np.nan
+                label = f"{names[i]}, {names[j]}|{':'.join(term.grouping)}"
+                found[label] = float(covariance[i, j] / scale)
+        return found
 
     @property
     def singular(self) -> bool:
-        """Whether a variance was estimated as zero."""
-        return bool((self.solution.variances < 1e-8 * self.solution.variances[-1]).any())
+        """Whether a random term has a variance of zero, or a perfect correlation."""
+        return any(self.solution.singular)
 
     @property
     def n(self) -> int:
@@ -86,38 +123,57 @@ class MixedFit:
     def marginal_means(self, *factors: str) -> pd.DataFrame:
         """The mean of each cell, over other factors' levels equally and at covariates' means.
 
-        Columns: the factors, estimate, se, df, lower and upper.
+        Columns: the factors, estimate, se, df, lower and upper. All are in the outcome's units (a
+        count's are for one unit of exposure), and for a typical subject.
         """
         estimates = self.estimate(self.layout.means([self._factor(name) for name in factors]))
         del estimates["t"], estimates["p"]
+        if link := LINKS.get(self.family):
+            estimates |= {k: link.mean(estimates[k]) for k in ("estimate", "lower", "upper")}
+            estimates["se"] = estimates["se"] * link.slope(estimates["estimate"])
         cells = pd.DataFrame(itertools.product(*map(self.levels, factors)), columns=factors)
         return cells.assign(**estimates)
 
     def contrasts(self, factor: str, *, by: str | None = None) -> pd.DataFrame:
         """Each pair of levels as `first` less `second`, within each level of `by`.
 
-        `p_holm` is adjusted over the pairs of one `by` level. `d` is the difference in standard
-        deviations of a single row (all variances summed), with a noncentral-t interval.
+        `estimate`, `se`, `lower` and `upper` are in the outcome's units. `p_holm` is adjusted over
+        the pairs of one `by` level. `d` is the difference in standard deviations of a single row
+        (all variances summed), with a noncentral-t interval.
+
+        Unless the family is "mean", `t`, `df` and `p` test the `ratio` (for shares, of odds), whose
+        interval is `ratio_lower` to `ratio_upper`. An amount's `d` is on the log scale; counts and
+        shares have none.
         """
         outer = [] if by is None else [by]
         levels = np.array(self.levels(factor), dtype=object)
         means = self.layout.means([self._factor(name) for name in (*outer, factor)])
         means = means.reshape(-1, len(levels), means.shape[1])
         first, second = np.triu_indices(len(levels), 1)
-        found = self.estimate((means[:, first] - means[:, second]).reshape(-1, means.shape[2]))
-        unit = found["se"] / np.sqrt(self.solution.variances.sum())
+        one, other = (means[:, side].reshape(-1, means.shape[2]) for side in (first, second))
+        found = self.estimate(one - other)
         table = {name: np.repeat(self.levels(name), len(first)) for name in outer}
         table["first"], table["second"] = np.tile(levels[[first, second]], len(means))
         table |= found
         table["p_holm"] = np.concatenate([holm(p) for p in np.split(found["p"], len(means))])
-        table["d"] = found["t"] * unit
-        for edge, probability in (("d_lower", 0.975), ("d_upper", 0.025)):
-            table[edge] = _noncentrality(found["t"], found["df"], probability) * unit
+        if self.family in ("mean", "amount"):
+            table |= _effect_size(found, *self.solution.total_variance)
+        if link := LINKS.get(self.family):
+            names = {"ratio": "estimate", "ratio_lower": "lower", "ratio_upper": "upper"}
+            table |= {new: np.exp(found[old]) for new, old in names.items()}
+            high, low = (link.mean(side @ self.solution.beta[:, None]) for side in (one, other))
+            delta = self.estimate(link.slope(high) * one - link.slope(low) * other)
+            plain = t_table((high - low)[:, 0], delta["se"], delta["df"])
+            table |= {name: plain[name] for name in ("estimate", "se", "lower", "upper")}
         return pd.DataFrame(table)
 
     def __repr__(self) -> str:
         size = f"{self.n} rows of {self.subjects.max() + 1} subjects"
         return f"{self.formula}\n{size}\n{self.anova.to_string(index=False)}"
+
+    def _random_parts(self) -> Iterable[tuple[RandomTerm, list[str], Array]]:
+        names = (names for names, _ in self.random.values())
+        return zip(self.random, names, self.solution.random_covariances, strict=True)
 
     def _factor(self, name: str) -> Variable:
         factors = {str(v): v for v, p in self.layout.predictors.items() if p.levels}
@@ -139,29 +195,49 @@ def mixed_model(
     subject: str = "subject",
     reference: Mapping[str, object] | None = None,
     centre: bool = False,
+    family: str = "mean",
+    exposure: str | None = None,
+    add_random: bool = False,
 ) -> MixedFit:
-    """Fit by REML, with Satterthwaite's degrees of freedom. Rows with a missing value are dropped.
+    """Fit a mixed model by REML, with type III tests and Satterthwaite's degrees of freedom.
 
-    Random terms in the formula, such as `(1|subject)`, are used as written. Without any, the model
-    gets the subject's intercept, and `(1|subject:factor)` for each factor in whose levels a subject
-    has several rows. `reference` names factors' first levels. Where a factor interacts with a
-    covariate it is tested at the covariate's zero, as in lmerTest, or with `centre` at its mean.
-    Raises `UntestableError` for a design that cannot be tested.
+    Args:
+        data: A row for each clip. Rows that lack one of the model's values are dropped.
+        formula: In R's notation. Random terms, such as `(1|litter)` or `(day|subject)`, are used as
+            written. Without any, the model gets the subject's intercept, its slope for each number
+            that varies within subjects, and `(1|subject:x)` for each x in whose levels a subject
+            has several rows. Slopes that make the fit singular are simplified.
+        subject: The column that says whose each row is.
+        reference: Factors' first levels, as in `{"group": "control"}`.
+        centre: Where a factor interacts with a number, test it at the number's mean, and not at
+            its zero as lmerTest does.
+        family: What the outcome is: a `"mean"` of any sign, an `"amount"` that is positive and
+            skewed (such as E), a `"count"` of events, a `"rate"` (a count already divided by its
+            exposure), or a `"share"` of time from 0 to 1.
+        exposure: The column of the time for which each row was observed, in any unit. It is a
+            count's offset, and for every family lets short clips be noisier than long ones.
+        add_random: Add the default random terms to those that are written.
 
-    >>> clips = pd.DataFrame({"subject": list("aabbcc"), "condition": ["play", "rest"] * 3,
-    ...                       "E": [3.0, 1.0, 5.0, 2.5, 4.0, 2.5]})
-    >>> mixed_model(clips, "E ~ condition").anova.round(3)
-            term     F  df1  df2     p
-    0  condition  48.0    1  2.0  0.02
+    Returns:
+        The fit, with `anova`, `coefficients`, `marginal_means()` and `contrasts()`.
+
+    Raises:
+        InputError: The design cannot be tested; the message says why.
+
+    Examples:
+        >>> clips = pd.DataFrame({"subject": list("aabbcc"), "condition": ["play", "rest"] * 3,
+        ...                       "E": [3.0, 1.0, 5.0, 2.5, 4.0, 2.5]})
+        >>> mixed_model(clips, "E ~ condition").anova.round(3)
+                term     F  df1  df2     p
+        0  condition  48.0    1  2.0  0.02
     """
     model = parse_formula(formula) if isinstance(formula, str) else formula
     if model.response is None:
         raise UsageError(f'the formula "{formula}" needs an outcome, as in "E_face ~ group"')
     if model.random and subject not in data:
-        subject = model.random[0][0]
+        subject = model.random[0].grouping[0]
     reference = reference or {}
-    names = [v.column for v in (model.response, *model.variables)]
-    names += [subject, *itertools.chain(*model.random or ())]
+    names = [model.response.column, *model.columns, subject, *filter(None, [exposure])]
     column_list(data, list(dict.fromkeys([*names, *reference])))
     columns = {name: data[name] for name in names}
     complete = ~np.any([pd.isna(column.array) for column in columns.values()], axis=0)
@@ -173,12 +249,38 @@ def mixed_model(
     found = {v: predictor(v, columns[v.column], reference.get(v.column)) for v in model.variables}
     layout = Layout(model.terms, found, len(subjects))
     x = _checked_matrix(layout, subjects)
-    wanted = model.random or _default_groupings(layout, subject, subjects)
-    groupings = _estimable({g: combined_codes([columns[c].to_numpy() for c in g]) for g in wanted})
-    y = numbers(model.response, columns[model.response.column])
-    solution = fit_reml(x, y, list(groupings.values()))
-    used = replace(model, random=tuple(groupings))
-    return MixedFit(used, layout, solution, y, subjects, data.index[complete], centre)
+    time = numbers(Variable(exposure), columns[exposure]) if exposure else None
+    y = checked_outcome(family, numbers(model.response, columns[model.response.column]), time)
+    as_written = bool(model.random) and not add_random
+    defaults = [[]] if as_written else default_terms(layout, subject, subjects)
+    choices = [[*(model.random or ()), *terms] for terms in defaults]
+    why = ""
+    for choice in choices:
+        try:
+            random = random_columns(choice, columns, reference)
+            solution, working = fit_family(family, x, y, [c for _, c in random.values()], time)
+        except UntestableError:
+            if choice is choices[-1]:
+                raise
+            why = why or "could not be estimated"
+            continue
+        lost = itertools.compress(random, solution.singular)
+        if not any(t.intercept and t.slopes and t not in (model.random or ()) for t in lost):
+            break
+        why = "gave a singular fit"
+    used = replace(model, random=tuple(random))
+    note = _simplification(choices[0], choice, why) if why else ""
+    options = {"centre": centre, "family": family, "exposure": exposure, "add_random": add_random}
+    refit = partial(mixed_model, formula=model, subject=subject, reference=reference, **options)  # type: ignore[arg-type]
+    described = used, family, exposure, note, data.index[complete], refit, columns
+    return MixedFit(*described, layout, random, solution, working, subject, subjects, centre)
+
+
+def _simplification(wanted: Iterable[RandomTerm], used: Iterable[RandomTerm], why: str) -> str:
+    first = " + ".join(str(term) for term in wanted if term.slopes)
+    kept = any(term.slopes for term in used)
+    change = "slopes are not correlated with intercepts" if kept else "subjects share one slope"
+    return f"{first} {why}, so {change}"
 
 
 def t_table(estimate: Array, se: Array, df: Array, null: float = 0.0) -> dict[str, Array]:
@@ -201,7 +303,19 @@ def holm(p: Array) -> Array:
     return adjusted
 
 
-def _noncentrality(t: Array, df: Array, probability: float) -> Array:
+def _effect_size(found: dict[str, Array], variance: float, df: float) -> dict[str, Array]:
+    """d and its interval, where the variance that it is scaled by has `df` degrees of freedom.
+
+    Within subjects those are fewer than the difference's own. The standard error is adjusted so
+    that the interval still excludes zero exactly when the difference's does.
+    """
+    se = (found["upper"] - found["estimate"]) / special.stdtrit(df, 0.975)
+    t, unit = found["estimate"] / se, se / np.sqrt(variance)
+    lower, upper = (_noncentrality(t, df, probability) * unit for probability in (0.975, 0.025))
+    return {"d": t * unit, "d_lower": lower, "d_upper": upper}
+
+
+def _noncentrality(t: Array, df: float, probability: float) -> Array:
     """The noncentrality under which `t` is that quantile."""
     # Far out the search fails, and t's own error no longer matters beside that of its denominator.
     chi = np.sqrt(special.chdtri(df, np.where(t > 0, probability, 1 - probability)) / df)
@@ -240,25 +354,3 @@ def _confounding(layout: Layout, column: int) -> str:
         return f"some combinations of {' and '.join(map(str, term))} have no data"
     earlier = " and ".join(map(term_name, before)) or "the intercept"
     return f"{term_name(term)} is confounded with {earlier}, so their effects cannot be told apart"
-
-
-def _default_groupings(layout: Layout, subject: str, subjects: Codes) -> list[Grouping]:
-    """The subject, and the subject's own response to each term that varies within subjects."""
-    within = {
-        variable
-        for variable, found in layout.predictors.items()
-        if found.levels or len(np.unique(found.values)) <= min(MAX_SET_VALUES, len(subjects) / 4)
-        if varies_within(found.values, subjects)
-    }
-    parts = [[v.column for v in term if v in within] for term in layout.terms]
-    return [(subject,), *((subject, *part) for part in parts if part)]
-
-
-def _estimable(groupings: dict[Grouping, Codes]) -> dict[Grouping, Codes]:
-    """Less those that the residual, the intercept or an earlier grouping already stands for."""
-    kept: dict[Grouping, Codes] = {}
-    for grouping, codes in groupings.items():
-        repeated = 0 < codes.max() < len(codes) - 1
-        if repeated and not any((codes == other).all() for other in kept.values()):
-            kept[grouping] = codes
-    return kept

@@ -1,62 +1,102 @@
-"""A permutation test whose unit is the subject, for a main effect of a mixed model."""
+"""A permutation test of a mixed model's own hypothesis, which does not lean on normality.
 
-from dataclasses import dataclass, replace
+It shuffles the residuals of the model in which that hypothesis holds and all else is free
+(Freedman and Lane). Its unit is the largest that the random terms link: a subject, or a litter.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import orth
+from scipy.special import gammaln
 
 from mien.stats.columns import group_means
-from mien.stats.formula import Variable
-from mien.stats.layout import combined_codes, varies_within
+from mien.stats.formula import Term
 from mien.stats.mixed import MixedFit
-from mien.stats.reml import Array
+from mien.stats.reml import Array, Codes, UntestableError
 
 SHUFFLES = 9999
-_VALUES_AT_ONCE = 2_000_000
+_VALUES_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True)
 class Permutation:
-    """`smallest_p` is about the least that so many subjects could give."""
+    """`smallest_p` is about the least that so many units could give."""
 
     p: float
     smallest_p: float
 
 
 def permutation_test(
-    fit: MixedFit, reduced: MixedFit, variable: Variable, *, shuffles: int = SHUFFLES, seed: int = 0
+    fit: MixedFit, term: Term, *, shuffles: int = SHUFFLES, seed: int = 0
 ) -> Permutation:
-    """Shuffle the residuals of `reduced`, the model without the variable (Freedman and Lane).
+    """Test one of the fit's terms again.
 
-    Between subjects, whole subjects' means change places. Within subjects, each subject's means
-    for the levels change places among themselves. Repeated clips never count separately.
+    For a term that is constant in each unit, the units' weighted means change places. For any
+    other, each unit's residuals change sign together. The statistic is the model's estimate over
+    its spread between units, so the units need not be equally precise.
     """
-    found, subjects = fit.layout.predictors[variable], fit.subjects
-    within = varies_within(found.values, subjects)
-    units = combined_codes([subjects, found.values])
-    others = reduced.layout.matrix
-    values = group_means(fit.response[:, None] - others @ reduced.solution.beta[:, None], units)
-    tested = group_means(replace(fit.layout, terms=((variable,),)).matrix[:, 1:], units)
-    owner = np.zeros(len(values), np.intp)
-    if within:
-        owner[units] = subjects
-        values, tested = (part - group_means(part, owner)[owner] for part in (values, tested))
-        nuisance = np.zeros((len(values), 0))
+    solution, units, y = fit.solution, fit.solution.linked, fit.response
+    if units.max() == 0:
+        raise UntestableError("crossed random terms link all subjects, so none can be shuffled")
+    basis, triangle = np.linalg.qr(fit.layout.matrix)
+    contrasts = np.linalg.solve(triangle.T, fit.layout.hypothesis(term, at_mean=fit.centre).T)
+    tested = contrasts.shape[1]
+    x = basis @ np.linalg.qr(contrasts, mode="complete")[0][:, ::-1]  # the tested columns last
+    x, weighted, rest = _restricted(x, y, tested, solution.weighted)
+    constant, others = _constant_in(units, x), _constant_in(units, x[:, :-tested])
+    random, count = np.random.default_rng(seed), units.max() + 1
+
+    if between := constant.shape[1] - others.shape[1] == tested:
+        weights = solution.weighted(np.ones((len(y), 1)))
+        root = np.sqrt(_sums(weights, units))
+        extra = constant - others @ np.linalg.lstsq(others, constant)[0]
+        x = np.c_[others, np.linalg.svd(extra, full_matrices=False)[0][:, :tested]] * root
+        means = (_sums(weights * rest[:, None], units) / root)[:, 0]
+        scores, _, observed = _restricted(x, means, tested, np.asarray)
+        leverage = scores[:, -tested:, None] * scores[:, None]
+        # Unequal weights make more orders differ than there are ways to assign the units.
+        alike = np.unique(constant.round(9) + 0.0, axis=0, return_counts=True)[1]
+        floor = np.exp(gammaln(alike + 1).sum() - gammaln(count + 1))
     else:
-        between = [not varies_within(column, subjects) for column in others.T]
-        nuisance = orth(group_means(others[:, between], units))
-        values, tested = (part - nuisance @ (nuisance.T @ part) for part in (values, tested))
-    order = np.argsort(owner, kind="stable")
-    owner, nuisance = owner[order], nuisance[order]
-    values, tested = values[order, 0], orth(tested[order])
+        scores, observed, floor = _sums(weighted * rest[:, None], units), np.ones(count), 0.0
+        leverage = np.stack([_sums(c[:, None] * weighted, units) for c in x.T[-tested:]], axis=1)
 
-    def share_explained(rows: Array) -> Array:
-        left = (rows**2).sum(-1) - ((rows @ nuisance) ** 2).sum(-1)
-        return ((rows @ tested) ** 2).sum(-1) / np.maximum(left, 1e-300)
+    def statistic(factors: Array) -> Array:
+        """For (shuffle, unit) multipliers of the units' scores."""
+        total = factors @ scores
+        refitted = (total @ leverage.reshape(count * tested, -1).T).reshape(-1, count, tested)
+        spread = ((factors[..., None] * scores[:, -tested:] - refitted) ** 2).sum((1, 2))
+        return (total[:, -tested:] ** 2).sum(1) / np.maximum(spread, 1e-300)
 
-    random = np.random.default_rng(seed)
-    batches = np.array_split(np.arange(shuffles), 1 + shuffles * len(values) // _VALUES_AT_ONCE)
-    orders = (np.argsort(owner + random.random((len(batch), len(owner)))) for batch in batches)
-    shuffled = np.concatenate([share_explained(values[order]) for order in orders])
-    reached = shuffled[:, None] >= np.array([share_explained(values), shuffled.max()]) * (1 - 1e-9)
-    return Permutation(*((1 + reached.sum(0)) / (1 + shuffles)).tolist())
+    def shuffled(times: int) -> Array:
+        if between:
+            return random.permuted(np.tile(observed, (times, 1)), axis=1)
+        return random.choice([-1.0, 1.0], (times, count))
+
+    batches = np.array_split(np.arange(shuffles), 1 + shuffles * count * tested // _VALUES_AT_ONCE)
+    null = np.concatenate([statistic(shuffled(len(batch))) for batch in batches])
+    reached = null[:, None] >= np.r_[statistic(observed[None]), null.max()] * (1 - 1e-9)
+    return Permutation(*((1 + reached.sum(0)) / (1 + shuffles)).clip(min=floor).tolist())
+
+
+def _restricted(
+    x: Array, y: Array, tested: int, weigh: Callable[[Array], Array]
+) -> tuple[Array, Array, Array]:
+    """`x` made orthonormal under the weights, that weighted, and y less the untested columns."""
+    weighted = weigh(x)
+    back = np.linalg.inv(np.linalg.cholesky(x.T @ weighted)).T
+    x, weighted = x @ back, weighted @ back
+    return x, weighted, y - x[:, :-tested] @ (weighted[:, :-tested].T @ y)
+
+
+def _constant_in(units: Codes, x: Array) -> Array:
+    """(unit, column) values of the combinations of x's columns that vary within no unit."""
+    x = np.linalg.qr(x)[0]
+    means = group_means(x, units)
+    _, sizes, combinations = np.linalg.svd(x - means[units], full_matrices=False)
+    return means @ combinations[sizes < 1e-7].T
+
+
+def _sums(values: Array, units: Codes) -> Array:
+    return group_means(values, units) * np.bincount(units)[:, None]

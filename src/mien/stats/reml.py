@@ -1,11 +1,18 @@
-"""REML for linear models with random intercepts, and Satterthwaite's degrees of freedom.
+"""REML for linear models with random intercepts and slopes, and Satterthwaite's degrees of freedom.
 
-The covariance is s2 * H, with H = I + sum(ratio_k * Z_k Z_k'). All work is done on cross-products,
-in one small block for each set of linked levels (usually a subject), with exact derivatives.
+The covariance is s2 * H, with H = D + Z L L' Z'. As in lme4, the parameters are the entries of the
+triangular L, so a variance of zero is an ordinary optimum. D is diagonal, and may mix a constant
+with each row's own `noise`; the mix is one more parameter, an angle.
+
+All work is done on cross-products, in one small block for each set of linked levels (usually a
+subject). The gradient is exact. Its neighbours are evaluated in the same array operations, and
+give the Hessian and all that Satterthwaite's method needs by central differences.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +22,11 @@ from mien.core.errors import InputError
 Array = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
-MAX_RATIO = 1e9
+MAX_RATIO = 1e9  # of a random term's variance to the residual's
 MAX_LINKED_LEVELS = 2000
-_MAX_ITERATIONS = 100
+ZERO = 1e-4  # a standard deviation under this share of the residual's is none, as in lme4
+_MAX_ITERATIONS = 200
+_NUDGE, _TYPICAL = 3e-5, 0.3  # a parameter is nudged by _NUDGE * (its size + _TYPICAL)
 
 
 class UntestableError(InputError):
@@ -25,21 +34,104 @@ class UntestableError(InputError):
 
 
 @dataclass(frozen=True)
-class Solution:
-    """A fitted model. `variances` has one entry for each grouping, then the residual's."""
+class RandomColumns:
+    """(row, column) values whose coefficients, freely correlated, differ between levels.
 
-    beta: Array
-    covariance: Array
-    variances: Array
-    residuals: Array  # less the predicted random effects
-    covariance_slopes: Array  # derivatives of `covariance` by each free variance parameter
-    parameter_covariance: Array
+    `codes` numbers each row's level from 0, without gaps.
+    """
+
+    codes: Codes
+    columns: Array
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fitted model."""
+
+    _blocks: "_Blocks"
+    _point: "_Point"
+
+    @property
+    def parameters(self) -> Array:
+        """The entries of L, then any angle."""
+        return self._point.parameters
+
+    @cached_property
+    def beta(self) -> Array:
+        """The fixed effects."""
+        blocks = self._blocks
+        return blocks.back @ (blocks.start + blocks.scale * self._point.beta)
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of `beta`."""
+        return self._covariances[0]
+
+    @property
+    def random_covariances(self) -> list[Array]:
+        """For each random term, the covariance of its columns' coefficients."""
+        roots = self._blocks.roots(self.parameters * (np.abs(self.parameters) >= ZERO))
+        roots = [back @ root for back, root in zip(self._blocks.backs, roots, strict=True)]
+        return [self._scales[0] * root @ root.T for root in roots]
+
+    @property
+    def singular(self) -> list[bool]:
+        """For each random term, whether it has a variance of zero or a perfect correlation."""
+        return [
+            bool((np.abs(np.diag(r)) < ZERO).any()) for r in self._blocks.roots(self.parameters)
+        ]
+
+    @property
+    def residual_parts(self) -> tuple[float, float]:
+        """(a, b) of a row's residual variance, a + b * noise."""
+        if self._blocks.noise is None:
+            return float(self._scales[0]), 0.0
+        parts = np.array([np.cos(self.parameters[-1]), np.sin(self.parameters[-1])])
+        constant, varying = self._scales[0] * parts**2 * (np.abs(parts) >= ZERO)
+        return float(constant), float(varying / self._blocks.noise_unit)
+
+    @property
+    def total_variance(self) -> tuple[float, float]:
+        """Of the average row about its fixed effects, and that estimate's degrees of freedom."""
+        totals = self._scales * self._blocks.total(self._point.neighbours)
+        return float(totals[0]), float(self._satterthwaite(totals[:, None])[0])
+
+    @property
+    def linked(self) -> Codes:
+        """Each row's block. Rows of different blocks are independent."""
+        return self._blocks.block
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The outcome less the fixed effects and the predicted random ones."""
+        blocks = self._blocks
+        rest = blocks.scale * blocks.columns @ np.r_[-self._point.beta, 1]
+        return self.weighted(rest[:, None])[:, 0] / blocks.weights(self.parameters[-1:])[0]
+
+    @property
+    def prediction_variances(self) -> Array:
+        """Of each row's predicted random effects, were the fixed ones known."""
+        blocks = self._blocks
+        among = self._point.shrink[blocks.block, blocks.places[:, None], blocks.places]
+        return self._scales[0] * (blocks.z[:, None] * among * blocks.z).sum((0, 1))
+
+    def refitted(self, y: Array, noise: Array | None, *, roughly: bool = False) -> "Solution":
+        """The same model of other, similar values; `roughly` takes one step toward the optimum."""
+        blocks = self._blocks.holding(y, noise)
+        if (blocks.noise is None) != (self._blocks.noise is None):
+            return _minimise(blocks)
+        return Solution(blocks, _descend(blocks, _Point(blocks, self.parameters), once=roughly))
+
+    def weighted(self, columns: Array) -> Array:
+        """H^-1 times the (row, column) values."""
+        blocks = self._blocks
+        weights = blocks.weights(self.parameters[-1:])[0][:, None]
+        shrunk = self._point.shrink @ blocks.gather(columns * weights)
+        return weights * (columns - blocks.spread(shrunk))
 
     def degrees_of_freedom(self, contrasts: Array) -> Array:
         """Satterthwaite's, for each row of `contrasts`."""
-        variance = ((contrasts @ self.covariance) * contrasts).sum(-1)
-        slopes = ((contrasts @ self.covariance_slopes) * contrasts).sum(-1)
-        return 2 * variance**2 / ((self.parameter_covariance @ slopes) * slopes).sum(0)
+        return self._satterthwaite(((contrasts @ self._covariances) * contrasts).sum(-1))
 
     def f_test(self, contrasts: Array) -> tuple[float, float]:
         """F and its denominator degrees of freedom, for all rows being zero (Fai and Cornelius)."""
@@ -54,66 +146,176 @@ class Solution:
         expectation = (df / (df - 2)).sum()
         return f, float(2 * expectation / (expectation - len(df)))
 
+    @cached_property
+    def _scales(self) -> Array:
+        """s2, at the optimum and at its neighbours."""
+        return self._point.sums_of_squares / self._blocks.df * self._blocks.scale**2
 
-def fit_reml(x: Array, y: Array, groupings: Sequence[Codes]) -> Solution:
-    """Fit y on the full-rank `x`; each grouping numbers its levels from 0, without gaps."""
-    # An orthonormal basis and a unit residual keep the cross-products exact at any scale.
-    basis, triangle = np.linalg.qr(x)
-    start = basis.T @ y
-    rest = y - basis @ start
-    scale = float(np.linalg.norm(rest))
-    if scale <= 1e-10 * np.linalg.norm(y):
-        raise UntestableError("the outcome does not vary, beyond what the model's terms fix")
-    blocks = _Blocks(np.c_[basis, rest / scale], groupings)
-    point = _minimise(blocks)
-    back = np.linalg.inv(triangle)
-    residual_variance = point.sum_of_squares / blocks.df * scale**2
-    covariance = residual_variance * back @ point.phi @ back.T
-    # As in lmerTest, a variance estimated at zero adds no uncertainty.
-    free = point.ratios > 0
-    slopes = residual_variance * back @ point.phi @ point.spread[free] @ point.phi @ back.T
-    predicted = (point.u * (point.ratios @ blocks.member)).ravel()[blocks.slots].sum(0)
-    hessian = _bordered(point.curvature[free][:, free], point.explained[free], blocks.df)
-    return Solution(
-        beta=back @ (start + scale * point.beta),
-        covariance=covariance,
-        variances=residual_variance * np.r_[point.ratios, 1],
-        residuals=rest - scale * (basis @ point.beta + predicted),
-        covariance_slopes=np.concatenate([slopes, covariance[None]]),
-        parameter_covariance=2 * _positive_inverse(hessian),
-    )
+    @cached_property
+    def _covariances(self) -> Array:
+        back = self._blocks.back
+        return self._scales[:, None, None] * back @ self._point.phi @ back.T
+
+    @cached_property
+    def _parameter_covariance(self) -> Array:
+        """Of the parameters in units of their sizes; as in lmerTest, flat directions add none."""
+        values, vectors = np.linalg.eigh(self._point.hessian)
+        kept = values > 1e-7
+        return 2 * (vectors[:, kept] / values[kept]) @ vectors[:, kept].T
+
+    def _satterthwaite(self, variances: Array) -> Array:
+        """Degrees of freedom of variances that are given at the optimum and its neighbours."""
+        slopes = _differences(variances) / variances[0]
+        spread = ((self._parameter_covariance @ slopes) * slopes).sum(0)
+        return 2 / (spread + 2 / self._blocks.df)
+
+
+def fit_reml(
+    x: Array, y: Array, terms: Sequence[RandomColumns], noise: Array | None = None
+) -> Solution:
+    """Fit y on the full-rank `x`.
+
+    With `noise`, a row's residual variance is a + b * noise, if the data can tell a from b.
+    """
+    return _minimise(_Blocks(x, terms).holding(y, noise))
+
+
+def _minimise(blocks: "_Blocks") -> Solution:
+    usual = np.r_[0.7 * blocks.diagonal, [np.pi / 4] * (blocks.noise is not None)]
+    point = _descend(blocks, _Point(blocks, usual))
+    # The deviance can have a second optimum, at which every variance is zero.
+    origin = np.r_[0 * blocks.diagonal, point.parameters[len(blocks.diagonal) :]]
+    if _Point(blocks, origin, alone=True).deviance < point.deviance - 1e-7:
+        point = _descend(blocks, _Point(blocks, origin))
+    return Solution(blocks, point)
 
 
 class _Blocks:
-    """Cross-products of Z and [X y], as (block, level, ...) arrays padded with empty levels."""
+    """The data as (block, level, ...) arrays, padded with empty levels."""
 
-    def __init__(self, columns: Array, groupings: Sequence[Codes]) -> None:
-        rows, width = columns.shape
-        self.df, self.cross = rows - (width - 1), columns.T @ columns
-        counts = np.array([codes.max() + 1 for codes in groupings], dtype=np.intp)
-        self.level_shares = counts / rows
-        block = _linked_rows(groupings, rows)
-        blocks, size = block.max() + 1, 0
-        places, kinds = [], []
-        for kind, codes in enumerate(groupings):
-            places.append(size + _rank_within(block, codes))
-            kinds += [kind] * (places[-1].max() + 1 - size)
-            size = len(kinds)
+    noise: Array | None
+
+    def __init__(self, x: Array, terms: Sequence[RandomColumns]) -> None:
+        # Orthonormal columns and a unit residual keep the cross-products exact at any scale.
+        self.basis, triangle = np.linalg.qr(x)
+        self.back, self.df = np.linalg.inv(triangle), len(x) - x.shape[1]
+        self._place(terms, len(x))
+        # A variance can be estimated only if its pattern differs from all the others'. Patterns
+        # are compared by what they make of a few arbitrary residuals.
+        self._probes = self._residual(np.random.default_rng(0).normal(size=(len(x), 4)))
+        gathered = self.gather(self._probes)
+        images = [self._probes, *(self.spread((p + p.T) @ gathered) for p in self.patterns)]
+        self._images, triangle = np.linalg.qr(np.transpose([self._image(i) for i in images]))
+        if np.abs(np.diag(triangle)).min() < 1e-6:
+            why = "there are too few subjects or repeats to tell its terms from chance differences"
+            raise UntestableError(why)
+
+    def holding(self, y: Array, noise: Array | None) -> "_Blocks":
+        """A copy with this outcome, and with this noise unless its pattern is not its own."""
+        blocks, rest = copy(self), self._residual(y)
+        blocks._hold(self.basis.T @ y, rest, noise)
+        if blocks.scale <= 1e-10 * np.linalg.norm(y):
+            raise UntestableError("the outcome does not vary, beyond what the model's terms fix")
+        return blocks
+
+    def _hold(self, start: Array, rest: Array, noise: Array | None) -> None:
+        self.start, self.scale = start, float(np.linalg.norm(rest))
+        self.columns = np.column_stack([self.basis, rest / (self.scale or 1)])
+        self._crosses: dict[float, tuple[Array, ...]] = {}
+        self.noise = None
+        if noise is not None:
+            self.noise_unit = np.exp(np.log(noise).mean())
+            image = self._image(noise[:, None] / self.noise_unit * self._probes)
+            if np.linalg.norm(image - self._images @ (self._images.T @ image)) > 1e-6:
+                self.noise = noise / self.noise_unit
+
+    def _residual(self, columns: Array) -> Array:
+        return columns - self.basis @ (self.basis.T @ columns)
+
+    def _image(self, columns: Array) -> Array:
+        return self._residual(columns).ravel() / (np.linalg.norm(columns) + 1e-3)
+
+    def _place(self, terms: Sequence[RandomColumns], rows: int) -> None:
+        """Give each row's random columns their places in its block, and each parameter its own."""
+        self.block = _linked_rows([term.codes for term in terms], rows)
+        self.backs, places, z, entries, size = [], [], [], [], 0
+        for term in terms:
+            basis, triangle = np.linalg.qr(term.columns / np.sqrt(rows))
+            if np.abs(np.diag(triangle)).min() < 1e-9 * np.abs(term.columns).max():
+                raise UntestableError("a random slope is constant, or follows from the others")
+            rank, width = _rank_within(self.block, term.codes), len(triangle)
+            firsts = size + width * np.arange(rank.max() + 1)
+            self.backs.append(np.linalg.inv(triangle))
+            places += [firsts[rank] + column for column in range(width)]
+            z += list(basis.T * np.sqrt(rows))
+            entries += [(firsts + i, firsts + j) for i in range(width) for j in range(i + 1)]
+            size += width * len(firsts)
         if size > MAX_LINKED_LEVELS:
             raise UntestableError(f"its random terms link over {MAX_LINKED_LEVELS} levels")
-        place = np.array(places, dtype=np.intp).reshape(len(groupings), rows)
-        self.slots = block * size + place  # (grouping, row) into the flattened (block, level)
-        self.member = (np.arange(len(groupings))[:, None] == np.array(kinds)).astype(float)
-        pairs = (self.slots[:, None] * size + place[None]).ravel()
-        zz = np.bincount(pairs, minlength=blocks * size * size)
-        self.zz = zz.reshape(blocks, size, size).astype(float)
-        self.za = np.zeros((blocks, size, width))
-        np.add.at(self.za, (block, place), columns)
+        self.shape = self.block.max() + 1, size
+        self.places = np.array(places, np.intp).reshape(-1, rows)
+        self.z, self.slots = np.reshape(z, (-1, rows)), self.block * size + self.places
+        self.diagonal = np.array([float(i[0] == j[0]) for i, j in entries])
+        self.patterns = np.zeros((len(entries), size, size))
+        for pattern, entry in zip(self.patterns, entries, strict=True):
+            pattern[entry] = 1
+
+    def gather(self, columns: Array) -> Array:
+        """Z' times (row, column) values, as (block, level, column)."""
+        (count, size), width = self.shape, columns.shape[1]
+        cells = (self.slots[..., None] * width + np.arange(width)).ravel()
+        sums = np.bincount(cells, (self.z[..., None] * columns).ravel(), count * size * width)
+        return sums.reshape(*self.shape, width)
+
+    def spread(self, levels: Array) -> Array:
+        """Z times (block, level, column) values, as (row, column)."""
+        return (self.z[..., None] * levels[self.block, self.places]).sum(0)
+
+    def roots(self, parameters: Array) -> list[Array]:
+        """Each term's triangle of L."""
+        roots, entries = [np.zeros(back.shape) for back in self.backs], iter(parameters)
+        for root in roots:
+            for entry in zip(*np.tril_indices(len(root)), strict=True):
+                root[entry] = next(entries)
+        return roots
+
+    def weights(self, angle: Array) -> Array:
+        """The diagonal of D^-1, and its derivative by the angle."""
+        if self.noise is None:
+            return np.ones((1, len(self.block)))
+        weights = 1 / (1 + np.sin(angle) ** 2 * (self.noise - 1))
+        return np.array([weights, -(weights**2) * np.sin(2 * angle) * (self.noise - 1)])
+
+    def total(self, parameters: Array) -> Array:
+        """The mean of H's diagonal, for each row of parameters."""
+        random = (parameters[:, : len(self.patterns)] ** 2).sum(1)
+        if self.noise is None:
+            return random + 1
+        return random + 1 + np.sin(parameters[:, -1]) ** 2 * (self.noise.mean() - 1)
+
+    def crosses(self, angles: Array) -> list[Array]:
+        """Z'WZ, Z'WA, A'WA and log |D|, where A = [X y], as (angle, value or derivative, ...)."""
+        angles = np.zeros(1) if self.noise is None else angles
+        found = {a: self._crosses.get(a) or self._cross(a) for a in set(angles.tolist())}
+        self._crosses = found
+        return [np.array(part) for part in zip(*map(found.get, angles.tolist()), strict=True)]  # type: ignore[arg-type]
+
+    def _cross(self, angle: float) -> tuple[Array, ...]:
+        both, (count, size) = self.weights(np.array(angle)), self.shape
+        pairs, products = (
+            (self.slots[:, None] * size + self.places).ravel(),
+            self.z[:, None] * self.z,
+        )
+        zz = [np.bincount(pairs, (products * w).ravel(), count * size**2) for w in both]
+        weighted = both[..., None] * self.columns
+        za = np.array([self.gather(columns) for columns in weighted], float)
+        logs = np.append(np.log(both[0]).sum(), (both[1:] / both[0]).sum(1))
+        return np.reshape(zz, (len(both), count, size, size)), za, self.columns.T @ weighted, -logs
 
 
 def _linked_rows(groupings: Sequence[Codes], rows: int) -> Codes:
     """Number the sets of rows that share levels, directly or through other rows."""
-    label = np.arange(rows) if groupings else np.zeros(rows, np.intp)
+    label = np.arange(rows)
     while True:
         before = label
         for codes in groupings:
@@ -131,105 +333,79 @@ def _rank_within(block: Codes, codes: Codes) -> Codes:
     return index - np.searchsorted(keys, block * levels)
 
 
+def _differences(values: Array) -> Array:
+    """Derivatives by each parameter, in units of its size, of values at `_Point.neighbours`."""
+    up, down = np.split(values[1:], 2)
+    return (up - down) / (2 * _NUDGE)
+
+
 class _Point:
-    """The profiled REML deviance and its derivatives at given variance ratios."""
+    """The profiled REML deviance; the first axis of its arrays is the point and its neighbours."""
 
-    def __init__(self, blocks: _Blocks, ratios: Array) -> None:
-        self.ratios, self.df = ratios, blocks.df
-        member, zz, za = blocks.member, blocks.zz, blocks.za
-        root = np.sqrt(ratios @ member)
-        outer = root[:, None] * root
-        inner = zz * outer + np.eye(len(root))
-        shrink = np.linalg.inv(inner) * outer
-        shrunk = shrink @ za
-        cross = blocks.cross - (za.transpose(0, 2, 1) @ shrunk).sum(0)  # [X y]' H^-1 [X y]
-        self.phi = np.linalg.inv(cross[:-1, :-1])
-        self.beta = self.phi @ cross[:-1, -1]
-        self.sum_of_squares = max(cross[-1, -1] - cross[:-1, -1] @ self.beta, 1e-300)
-        logs = np.linalg.slogdet(inner)[1].sum() + np.linalg.slogdet(cross[:-1, :-1])[1]
-        self.deviance = logs + self.df * np.log(self.sum_of_squares)
-        zha, zhz = za - zz @ shrunk, zz - zz @ shrink @ zz  # Z' H^-1 [X y] and Z' H^-1 Z
-        self.u = zha[..., -1] - zha[..., :-1] @ self.beta  # Z' P y
-        self._derive(member, zha[..., :-1], zhz)
-
-    def _derive(self, member: Array, zhx: Array, zhz: Array) -> None:
-        """Traces and quadratic forms of Z'PZ = Z'H^-1 Z - zhx phi zhx', which is never formed."""
-        per_level = zhx.transpose(1, 2, 0) @ zhx.transpose(1, 0, 2)
-        self.spread = np.tensordot(member, per_level, 1)  # (grouping, p, p)
-        weighted = self.phi @ self.spread
-        fixed_part = zhx @ self.phi @ zhx.transpose(0, 2, 1)
-        self.traces = member @ np.einsum("bii->i", zhz - fixed_part)
-        self.information = member @ (zhz * (zhz - 2 * fixed_part)).sum(0) @ member.T
-        self.information += np.einsum("kij,lji->kl", weighted, weighted)
-        pulled = member @ (self.u[..., None] * zhx).sum(0)
-        quadratic = member @ (self.u[..., None] * zhz * self.u[:, None]).sum(0) @ member.T
-        quadratic -= pulled @ self.phi @ pulled.T
-        precision = self.df / self.sum_of_squares
-        self.explained = precision * member @ (self.u**2).sum(0)
-        self.curvature = 2 * precision * quadratic - self.information
-        self.gradient = self.traces - self.explained
-        self.hessian = self.curvature - np.outer(self.explained, self.explained) / self.df
-
-
-def _bordered(matrix: Array, edge: Array, corner: float) -> Array:
-    """Add the row and column of the log of the residual variance."""
-    return np.block([[matrix, edge[:, None]], [edge, corner]])
+    def __init__(self, blocks: _Blocks, parameters: Array, *, alone: bool = False) -> None:
+        self.parameters, self.sizes = parameters, np.abs(parameters) + _TYPICAL
+        nudges = np.diag(_NUDGE * self.sizes)[: 0 if alone else None]
+        self.neighbours = np.vstack([parameters, parameters + nudges, parameters - nudges])
+        count, size = len(blocks.patterns), blocks.shape[1]
+        patterns, batch = blocks.patterns.reshape(count, size**2), len(self.neighbours)
+        root = (self.neighbours[:, :count] @ patterns).reshape(batch, 1, size, size)
+        zz, za, aa, logs = blocks.crosses(self.neighbours[:, -1:].ravel())
+        zz_root = zz[:, 0] @ root
+        inner = root.mT @ zz_root + np.eye(size)
+        solved = np.linalg.inv(inner)
+        shrink = root @ solved @ root.mT
+        shrunk = shrink @ za[:, 0]
+        cross = aa[:, 0] - _summed(za[:, 0], shrunk)  # A' H^-1 A
+        self.phi = np.linalg.inv(cross[:, :-1, :-1])
+        beta = (self.phi @ cross[:, :-1, -1:])[..., 0]
+        self.sums_of_squares = (cross[:, -1, -1] - (cross[:, -1, :-1] * beta).sum(1)).clip(1e-300)
+        self.beta, self.shrink = beta[0], shrink[0]
+        self.deviance = logs[0, 0] + blocks.df * np.log(self.sums_of_squares[0])
+        self.deviance += np.linalg.slogdet(inner[0])[1].sum() - np.linalg.slogdet(self.phi[0])[1]
+        if alone:
+            return
+        contrast = np.hstack([-beta, np.ones((batch, 1))])
+        by_cross = contrast[:, None] * contrast[..., None]  # the deviance's derivative by `cross`
+        by_cross *= blocks.df / self.sums_of_squares[:, None, None]
+        by_cross[:, :-1, :-1] += self.phi
+        zha = za[:, 0] - zz[:, 0] @ shrunk
+        explained = _summed((zha @ by_cross[:, None]).mT, zha.mT) @ root[:, 0]
+        gradients = 2 * ((zz_root @ solved).sum(1) - explained).reshape(batch, -1) @ patterns.T
+        if blocks.noise is not None:
+            change = aa[:, 1] + _summed(shrunk, zz[:, 1] @ shrunk - 2 * za[:, 1])
+            by_angle = (shrink * zz[:, 1]).sum((1, 2, 3)) + (by_cross * change).sum((1, 2))
+            gradients = np.column_stack([gradients, logs[:, 1] + by_angle])
+        gradients *= self.sizes
+        hessian = _differences(gradients)
+        self.gradient, self.hessian = gradients[0], (hessian + hessian.T) / 2
 
 
-def _minimise(blocks: _Blocks) -> _Point:
-    """The better of the optimum inside, and any at which every variance is zero."""
-    origin = _Point(blocks, np.zeros(len(blocks.member)))
-    if not len(blocks.member):
-        return origin
-    # A variance can be estimated only if its pattern differs from the others' and the residual's.
-    information = _bordered(origin.information, origin.traces, blocks.df)
-    if np.linalg.eigvalsh(information)[0] < 1e-9 * np.trace(information):
-        why = "there are too few subjects or repeats to tell its terms from chance differences"
-        raise UntestableError(why)
-    inside = _descend(blocks, _Point(blocks, np.ones(len(blocks.member))))
-    best = _descend(blocks, origin) if origin.deviance < inside.deviance - 1e-9 else inside
-    if best.ratios.max() > MAX_RATIO / 2:
-        raise UntestableError("repeated clips have identical values; are some files copies?")
-    return best
+def _summed(first: Array, second: Array) -> Array:
+    """first' second of (batch, block, level, column) arrays, summed over the blocks."""
+    rows = first.shape[1] * first.shape[2]
+    one, other = (part.reshape(len(part), rows, part.shape[3]) for part in (first, second))
+    return one.mT @ other
 
 
-def _descend(blocks: _Blocks, point: _Point) -> _Point:
-    """Newton's method on log(ratio + 1 / rows per level), where the deviance is nearly convex."""
-    shift = blocks.level_shares
+def _descend(blocks: _Blocks, point: _Point, *, once: bool = False) -> _Point:
+    """Newton's method, which leaves a saddle (a zero that should not be one) downhill."""
     for _ in range(_MAX_ITERATIONS):
-        size = point.ratios + shift
-        free = (point.ratios > 0) | (point.gradient < 0)
-        gradient = point.gradient * size
-        hessian = point.hessian * np.outer(size, size) + np.diag(gradient)
-        step = _newton_step(gradient, hessian, free)
-        if (blocked := (point.ratios == 0) & (step < 0)).any():
-            step = _newton_step(gradient, hessian, free & ~blocked)
-        if -gradient @ step < 1e-14:
+        if (point.parameters**2 > MAX_RATIO).any():
+            raise UntestableError("repeated clips have identical values; are some files copies?")
+        values, vectors = np.linalg.eigh(point.hessian)
+        slopes = vectors.T @ point.gradient
+        lengths = np.abs(slopes) / np.maximum(np.abs(values), 1e-6)
+        lengths = np.where(values < -1e-4, np.maximum(lengths, 0.2), lengths).clip(max=0.6)
+        if np.abs(slopes) @ lengths < 1e-13 and not (values < -1e-4).any():
             return point
-        step *= min(1, 3 / np.abs(step).max())
-        for length in 0.5 ** np.arange(20):
-            ratios = (point.ratios + size * np.expm1(length * step)).clip(0, MAX_RATIO)
-            trial = _Point(blocks, ratios)
-            if trial.deviance <= point.deviance + 1e-10:
+        step = -point.sizes * (vectors @ np.copysign(lengths, slopes))
+        for share in 0.4 ** np.arange(12):
+            trial = _Point(blocks, point.parameters + share * step)
+            if trial.deviance <= point.deviance + 1e-11:
                 break
         else:
             return point
-        if point.deviance - trial.deviance < 1e-11:
+        if once or point.deviance - trial.deviance < 1e-9:
             return trial
         point = trial
     raise UntestableError("the fit did not converge")
-
-
-def _newton_step(gradient: Array, hessian: Array, free: NDArray[np.bool_]) -> Array:
-    values, vectors = np.linalg.eigh(hessian[free][:, free])
-    step = np.zeros(len(gradient))
-    step[free] = -vectors @ (vectors.T @ gradient[free] / np.maximum(np.abs(values), 1e-8))
-    return step
-
-
-def _positive_inverse(matrix: Array) -> Array:
-    """The inverse over directions of positive curvature, whatever the parameters' scales."""
-    scale = np.sqrt(np.abs(np.outer(np.diag(matrix), np.diag(matrix))))
-    values, vectors = np.linalg.eigh(matrix / scale)
-    kept = values > 1e-10
-    return (vectors[:, kept] / values[kept]) @ vectors[:, kept].T / scale

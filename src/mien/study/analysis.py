@@ -3,17 +3,24 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+import numpy as np
 import pandas as pd
 
-from mien.stats.formula import Formula, Variable
+from mien.core.errors import InputError
+from mien.stats.families import LINKS
+from mien.stats.formula import Formula, RandomTerm, Variable
 from mien.stats.layout import combined_codes, varies_within
 from mien.stats.mixed import MixedFit, holm, mixed_model
 from mien.stats.reml import UntestableError
+from mien.study.clip_signals import BLINK_RATE
 from mien.study.clip_table import Sample
-from mien.study.plan import BESIDE, PRIMARY, Plan, Response
+from mien.study.outcomes import BESIDE, PRIMARY, Response, weight_columns
+from mien.study.plan import Plan, writes_subjects
 
 ALPHA = 0.05
+OBSERVED = "observed"  # the models' column of exposure
 
 Labelled = tuple[dict[str, str], pd.DataFrame]
 
@@ -36,9 +43,33 @@ class Analysis:
         return varies_within(self.rows[column].to_numpy(), subjects)
 
 
-def fit_model(rows: pd.DataFrame, formula: Formula, response: Variable) -> MixedFit:
-    """The study's kind of fit: a factor is tested at the mean of any covariate."""
-    return mixed_model(rows, replace(formula, response=response), centre=True)
+def exposure_unit(column: str) -> int:
+    """What an outcome's weights are divided by to match its units: blinks are for each minute."""
+    return 60 if column == BLINK_RATE else 1
+
+
+def with_exposure(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The rows with `OBSERVED`: for how long that outcome was measured in each."""
+    observed = rows[weight_columns(rows, column)].to_numpy(float).prod(1) / exposure_unit(column)
+    return rows.assign(**{OBSERVED: np.where(observed > 0, observed, np.nan)})
+
+
+def fit_model(rows: pd.DataFrame, formula: Formula, measure: Response) -> MixedFit:
+    """The model that suits the outcome, or else a linear one; factors are tested at numbers' means.
+
+    A formula with the subjects' random terms is fitted as R's lmer would, unless it is of a count
+    or a share.
+    """
+    plain, kind = writes_subjects(formula), measure.kind
+    formula = replace(formula, response=measure.variable)
+    if plain and kind in ("mean", "amount"):
+        return mixed_model(rows, formula, centre=True)
+    rows = with_exposure(rows, measure.variable.column)
+    fit = partial(mixed_model, rows, formula, centre=True, exposure=OBSERVED, add_random=not plain)
+    if kind in LINKS:
+        with suppress(InputError):
+            return fit(family=kind)
+    return fit()
 
 
 def analyse(sample: Sample, plan: Plan) -> Analysis:
@@ -64,6 +95,11 @@ def analyse(sample: Sample, plan: Plan) -> Analysis:
     for why in dict.fromkeys(failures.values()):
         names = ", ".join(measure.name for measure in failures if failures[measure] == why)
         notes.append(f"{names} cannot be tested: {why}.")
+    if linear := [m.name for m, fit in fits.items() if fit.exposure and fit.family != m.kind]:
+        notes.append(
+            f"{', '.join(linear)} got a linear model, because the one that suits it does not "
+            "settle, as when it is zero throughout some level."
+        )
     tables = _model_tables(fits, factors) | _subset_tables(rows, formula, factors, list(fits))
     tables["asymmetry"] = _asymmetry(rows, factors, sample.measures)
     tables = {name: table for name, table in tables.items() if len(table)}
@@ -86,7 +122,7 @@ def _fit_all(
     fits, failures = {}, {}
     for measure in measures:
         try:
-            fits[measure] = fit_model(rows, formula, measure.variable)
+            fits[measure] = fit_model(rows, formula, measure)
         except UntestableError as error:
             failures[measure] = str(error)
     return fits, failures
@@ -104,17 +140,32 @@ def _adjusted(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
     return table
 
 
+def scale_of(fit: MixedFit) -> str:
+    """That of a fit's coefficients and variances."""
+    return {"mean": "linear", "share": "logit"}.get(fit.family, "log")
+
+
 def _tests(fit: MixedFit) -> pd.DataFrame:
-    return fit.anova.assign(n=fit.n, subjects=fit.subjects.max() + 1, model=str(fit.formula))
+    sizes = {"n": fit.n, "subjects": fit.subjects.max() + 1}
+    return fit.anova.assign(**sizes, model=str(fit.formula), scale=scale_of(fit))
+
+
+def _coefficients(fit: MixedFit) -> pd.DataFrame:
+    return fit.coefficients.assign(scale=scale_of(fit))
 
 
 def _model_tables(fits: dict[Response, MixedFit], factors: list[str]) -> dict[str, pd.DataFrame]:
     tests = _stacked(({"outcome": m.name, "family": m.family}, _tests(f)) for m, f in fits.items())
-    variances = [(m.name, *item) for m, fit in fits.items() for item in fit.variances.items()]
+    variances = [
+        {"outcome": m.name, "term": term, kind: value}
+        for m, fit in fits.items()
+        for kind, values in (("variance", fit.variances), ("correlation", fit.correlations))
+        for term, value in values.items()
+    ]
     return {
         "tests": _adjusted(tests, "family", "term"),
-        "coefficients": _stacked(({"outcome": m.name}, f.coefficients) for m, f in fits.items()),
-        "variances": pd.DataFrame(variances, columns=["outcome", "term", "variance"]),
+        "coefficients": _stacked(({"outcome": m.name}, _coefficients(f)) for m, f in fits.items()),
+        "variances": pd.DataFrame(variances),
         "means": _stacked(
             ({"outcome": m.name, **dict.fromkeys(factors, "")}, fit.marginal_means(*cells))
             for m, fit in fits.items()
@@ -153,13 +204,13 @@ def _subset_tables(
                 fitted.append((labels, fit))
     tests = _stacked((labels, _tests(fit)) for labels, fit in fitted)
     tests = _adjusted(tests, "family", "subset", "term")
-    coefficients = _stacked((labels, fit.coefficients) for labels, fit in fitted)
+    coefficients = _stacked((labels, _coefficients(fit)) for labels, fit in fitted)
     return {"subset_tests": tests, "subset_coefficients": coefficients}
 
 
 def _asymmetry(rows: pd.DataFrame, factors: list[str], measures: list[Response]) -> pd.DataFrame:
     """For each paired region, overall and in each cell: left less right, and left on right."""
-    names = [measure.name for measure in measures if not measure.variable.transform]
+    names = [measure.name for measure in measures if measure.name == measure.variable.column]
     pairs = [(n, n.replace("left", "right")) for n in names if "left" in n]
     crossed = factors[:2]
     cells = [("all", rows)]
@@ -179,7 +230,7 @@ def _asymmetry(rows: pd.DataFrame, factors: list[str], measures: list[Response])
 
 
 def _left_and_right(sides: pd.DataFrame, factors: list[str]) -> dict[str, float]:
-    random = (("subject",), *(("subject", name) for name in factors))
+    random = (RandomTerm(("subject",)), *(RandomTerm(("subject", name)) for name in factors))
     both, found = sides.assign(difference=sides["left"] - sides["right"]), {}
     with suppress(UntestableError):
         fit = mixed_model(both, Formula(Variable("difference"), (), random))

@@ -1,28 +1,29 @@
 """Does it hold? Each main effect, tested again under other reasonable choices."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError
-from mien.stats.formula import Formula, Variable
+from mien.stats.columns import group_means
+from mien.stats.formula import Variable
 from mien.stats.mixed import MixedFit
 from mien.stats.permutation import permutation_test
-from mien.study.analysis import ALPHA, Analysis, featured, fit_model
+from mien.stats.reml import UntestableError
+from mien.study.analysis import ALPHA, Analysis, featured, with_exposure
 from mien.study.clip_table import Sample
 from mien.study.clips import OTHER_CONFIDENCES
-from mien.study.plan import Response
+from mien.study.filming import Difference, differences
+from mien.study.outcomes import Response
 
 MAIN, PERMUTED = "main model", "permutation of subjects"
 SHORTEST_CLIPS = (25, 50)
-_COVARIATES = {
-    "head speed": Variable("head_speed", "log"),
-    "face size": Variable("face_size", "log"),
-    "confidence": Variable("confidence"),
-}
+MOST_LEFT_OUT = 20  # with more subjects, only those who move a result most are left out
+_COVARIATES = {"head speed": "head_speed", "face size": "face_size", "confidence": "confidence"}
+_NOT_SIZES = ("confidence", "abs_yaw")
 _COLUMNS = ["outcome", "term", "check", "effect", "estimate", "lower", "upper", "p", "n"]
 _COLUMNS += ["agrees", "note"]
 
@@ -45,18 +46,28 @@ class _Effect:
         low, high = means.sort_values().index[[0, -1]]
         return cls(variable, high, low)
 
-    def within(self, fit: MixedFit) -> Row:
-        """Its size and its term's p-value in some fit."""
-        levels, layout = fit.layout.predictors[self.variable].levels, fit.layout
+    def contrast(self, fit: MixedFit) -> np.ndarray:
+        """Its one row of weights on some fit's coefficients."""
         if not self.high:
-            contrast, effect = layout.hypothesis((self.variable,), at_mean=True), "slope"
-        else:
-            means = layout.means([self.variable])
-            contrast = means[[levels.index(self.high)]] - means[[levels.index(self.low)]]
-            effect = f"{self.high} \u2212 {self.low}"
+            return fit.layout.hypothesis((self.variable,), at_mean=True)
+        levels, means = fit.levels(str(self.variable)), fit.layout.means([self.variable])
+        return means[[levels.index(self.high)]] - means[[levels.index(self.low)]]
+
+    def within(self, fit: MixedFit) -> Row:
+        """Its size on the fit's own scale, and its term's p-value."""
+        contrast = self.contrast(fit)
         row = {name: float(size[0]) for name, size in fit.estimate(contrast).items()}
         p = fit.anova["p"][fit.formula.terms.index((self.variable,))]
-        return {**row, "effect": effect, "p": p, "n": fit.n}
+        return {**row, "p": p, "n": fit.n}
+
+    def shown(self, fit: MixedFit) -> Row:
+        """The same for the table, where a difference of logarithms is a ratio."""
+        row, logged = self.within(fit), fit.formula.response and fit.formula.response.transform
+        if fit.family == "mean" and not (self.high and logged == "log"):
+            return row | {"effect": f"{self.high} \u2212 {self.low}" if self.high else "slope"}
+        name = f"{self.high} / {self.low}" if self.high else "ratio for each unit"
+        ratios = {key: np.exp(row[key]) for key in ("estimate", "lower", "upper")}
+        return row | ratios | {"effect": name + " (odds)" * (fit.family == "share")}
 
 
 def run_checks(sample: Sample, analysis: Analysis) -> pd.DataFrame:
@@ -68,23 +79,35 @@ def run_checks(sample: Sample, analysis: Analysis) -> pd.DataFrame:
     rows = []
     for measure in featured(analysis):
         fit = analysis.fits[measure]
-        refits = list(_refits(sample, analysis, measure))
-        left_out = _without_each_subject(analysis, measure)
-        for variable in (term[0] for term in fit.formula.terms if len(term) == 1):
-            effect = _Effect.of(fit, variable)
-            main = effect.within(fit)
-            found = {MAIN: main, PERMUTED: _permuted(analysis, measure, variable, main)}
-            found["each subject left out"] = _worst(effect, left_out, main)
-            found |= {check: _judged(effect, refit, main) for check, refit in refits}
+        refits = dict(_refits(sample, analysis, measure))
+        effects = [_Effect.of(fit, term[0]) for term in fit.formula.terms if len(term) == 1]
+        left_out = _without_each_subject(fit, effects)
+        for effect in effects:
+            variable, main = effect.variable, effect.within(fit)
+            found = {MAIN: effect.shown(fit), PERMUTED: _permuted(fit, variable, main)}
+            found["each subject left out"] = _worst(effect, left_out, main, fit.subjects.max() + 1)
+            found |= {check: _judged(effect, refit, main) for check, refit in refits.items()}
+            for unequal in differences(sample, analysis, (variable,)):
+                if (check := adjusted_for(unequal)) not in found and unequal.column != "coverage":
+                    refit = _adjusted(analysis, fit, [_covariate(analysis.rows, unequal.column)])
+                    found[check] = _judged(effect, refit, main)
             labels = {"outcome": measure.name, "term": str(variable)}
             rows += [{**labels, "check": check, **row} for check, row in found.items()]
     table = pd.DataFrame(rows, columns=_COLUMNS)
     return table.assign(**table[["effect", "agrees", "note"]].astype(object).fillna(""))
 
 
-def _attempt(rows: pd.DataFrame, formula: Formula, response: Variable) -> MixedFit | str:
+def adjusted_for(difference: Difference) -> str:
+    """The name of the check that has this difference in filming as a covariate."""
+    return f"adjusted for {difference.label}"
+
+
+def _attempt(fit: MixedFit, rows: pd.DataFrame, **changes: Any) -> MixedFit | str:
+    """The fit made again from other rows or with other options, or why it cannot be."""
+    if fit.exposure and fit.exposure not in rows and fit.formula.response:
+        rows = with_exposure(rows, fit.formula.response.column)
     try:
-        return fit_model(rows, formula, response)
+        return fit.refit(rows, **changes)
     except InputError as error:
         return str(error)
 
@@ -93,32 +116,43 @@ def _refits(
     sample: Sample, analysis: Analysis, measure: Response
 ) -> Iterator[tuple[str, MixedFit | str]]:
     """Each check's fit, or why it has none."""
-    rows, formula, response = analysis.rows, analysis.formula, measure.variable
-    if response.transform or rows[response.column].min() > 0:
-        check, transform = ("original scale", "") if response.transform else ("log scale", "log")
-        yield check, _attempt(rows, formula, Variable(response.column, transform))
-    else:
-        yield "log scale", "some values are zero or negative"
+    rows, fit, response = analysis.rows, analysis.fits[measure], measure.variable
+    for check, transform in (("original scale", ""), ("log scale", "log")):
+        other = Variable(response.column, transform)
+        if transform and rows[response.column].min() <= 0:
+            yield check, "some values are zero or negative"
+        elif other != response or fit.family != "mean":
+            formula = replace(analysis.formula, response=other)
+            yield check, _attempt(fit, rows, formula=formula, family="mean")
     variants = {f"confidence at least {c}": {"min_confidence": c} for c in OTHER_CONFIDENCES}
     if (rows["frames"] > 1).any():
         unit = "steps" if sample.measures[0].is_movement else "frames"
         variants |= {f"clips of {n} {unit} or more": {"shortest": n} for n in SHORTEST_CLIPS}
     for check, limits in variants.items():
-        other = sample.observations(**limits)  # type: ignore[arg-type]
-        same = other[response.column].equals(rows[response.column])
-        yield check, "changes no clip" if same else _attempt(other, formula, response)
-    used = {variable.column for variable in formula.variables}
+        fewer = sample.observations(**limits)  # type: ignore[arg-type]
+        same = fewer[response.column].equals(rows[response.column])
+        yield check, "changes no clip" if same else _attempt(fit, fewer)
     covariates = {
-        label: v if rows[v.column].min() > 0 else Variable(v.column)
-        for label, v in _COVARIATES.items()
-        if v.column not in used and rows[v.column].nunique() > 1
+        label: _covariate(rows, column)
+        for label, column in _COVARIATES.items()
+        if column not in fit.formula.columns and rows[column].nunique() > 1
     }
     sets = {label: [variable] for label, variable in covariates.items()}
     sets |= {"all covariates": list(covariates.values())} if len(covariates) > 1 else {}
-    random = analysis.fits[measure].formula.random
     for label, variables in sets.items():
-        adjusted = Formula(None, (*formula.terms, *((v,) for v in variables)), random)
-        yield f"adjusted for {label}", _attempt(rows, adjusted, response)
+        yield f"adjusted for {label}", _adjusted(analysis, fit, variables)
+
+
+def _covariate(rows: pd.DataFrame, column: str) -> Variable:
+    """Through its logarithm, if it is a positive size."""
+    is_size = pd.api.types.is_numeric_dtype(rows[column]) and column not in _NOT_SIZES
+    return Variable(column, "log" if is_size and rows[column].min() > 0 else "")
+
+
+def _adjusted(analysis: Analysis, fit: MixedFit, variables: list[Variable]) -> MixedFit | str:
+    terms = (*fit.formula.terms, *((variable,) for variable in variables))
+    formula = replace(fit.formula, terms=terms)
+    return _attempt(fit, analysis.rows, formula=formula, add_random=False)
 
 
 def _judged(effect: _Effect, fit: MixedFit | str, main: Row) -> Row:
@@ -127,12 +161,9 @@ def _judged(effect: _Effect, fit: MixedFit | str, main: Row) -> Row:
     if effect.high and not {effect.high, effect.low} <= set(fit.levels(str(effect.variable))):
         return {"note": f"a level of {effect.variable} has no clips left"}
     row = effect.within(fit)
-    judged = {**row, "agrees": _agrees(row, main)}
+    judged = {**effect.shown(fit), "agrees": _agrees(row, main)}
     if judged["agrees"] == "no" and max(row["p"], main["p"]) < ALPHA:
         judged["note"] = "the term stays significant, but not by this difference"
-    if effect.high and fit.formula.response and fit.formula.response.transform == "log":
-        ratios = {name: np.exp(row[name]) for name in ("estimate", "lower", "upper")}
-        judged |= {**ratios, "effect": f"{effect.high} / {effect.low}"}
     return judged
 
 
@@ -144,29 +175,32 @@ def _agrees(row: Row, main: Row) -> str:
     return "yes" if found == expected and (same_way or not expected) else "no"
 
 
-def _permuted(analysis: Analysis, measure: Response, variable: Variable, main: Row) -> Row:
-    fit = analysis.fits[measure]
-    rows, formula = analysis.rows.loc[fit.rows], fit.formula.without(variable.column)
-    reduced = _attempt(rows, formula, measure.variable)
-    if isinstance(reduced, str):
-        return {"note": reduced}
-    result = permutation_test(fit, reduced, variable)
+def _permuted(fit: MixedFit, variable: Variable, main: Row) -> Row:
+    try:
+        result = permutation_test(fit, (variable,))
+    except UntestableError as error:
+        return {"note": str(error)}
     row: Row = {"p": result.p, "n": fit.n}
     if result.smallest_p >= ALPHA:
         return {**row, "note": f"so few subjects cannot give p under {result.smallest_p:.2f}"}
     return {**row, "agrees": _agrees(row, main)}
 
 
-def _without_each_subject(analysis: Analysis, measure: Response) -> dict[str, MixedFit | str]:
-    columns = [v.column for v in (measure.variable, *analysis.formula.variables)]
-    columns += [name for grouping in analysis.formula.random or () for name in grouping]
-    rows = analysis.rows[list(dict.fromkeys(["subject", *columns]))]
-    subjects = rows["subject"].to_numpy()
-    rest = {subject: rows[subjects != subject] for subject in dict.fromkeys(subjects)}
-    return {name: _attempt(part, analysis.formula, measure.variable) for name, part in rest.items()}
+def _without_each_subject(fit: MixedFit, effects: list[_Effect]) -> dict[str, MixedFit | str]:
+    rows, chosen = pd.DataFrame(fit.columns), np.arange(fit.subjects.max() + 1)
+    if len(chosen) > MOST_LEFT_OUT and effects:
+        # To first order, leaving a subject out moves the estimates by its share of the score.
+        x, solution = fit.layout.matrix, fit.solution
+        scores = solution.weighted(x) * (fit.response - x @ solution.beta)[:, None]
+        sums = group_means(scores, fit.subjects) * np.bincount(fit.subjects)[:, None]
+        contrasts = np.vstack([effect.contrast(fit) for effect in effects])
+        order = np.argsort(sums @ solution.covariance @ contrasts.T, axis=0)
+        chosen = np.unique(order[[0, 1, 2, -3, -2, -1]])
+    names = pd.unique(rows["subject"])
+    return {names[number]: _attempt(fit, rows[fit.subjects != number]) for number in chosen}
 
 
-def _worst(effect: _Effect, fits: dict[str, MixedFit | str], main: Row) -> Row:
+def _worst(effect: _Effect, fits: dict[str, MixedFit | str], main: Row, subjects: int) -> Row:
     """The fit that is least like the main model's conclusion."""
     rows = {subject: _judged(effect, fit, main) for subject, fit in fits.items()}
     if untestable := [subject for subject, row in rows.items() if "p" not in row]:
@@ -175,4 +209,5 @@ def _worst(effect: _Effect, fits: dict[str, MixedFit | str], main: Row) -> Row:
     sign = 1 if main["p"] < ALPHA else -1
     subject = max(rows, key=lambda name: (rows[name]["agrees"] == "no", sign * rows[name]["p"]))
     agreeing = sum(row["agrees"] == "yes" for row in rows.values())
-    return {**rows[subject], "note": f"{agreeing} of {len(rows)} agree; shown without {subject}"}
+    tried = len(rows) if len(rows) == subjects else f"the {len(rows)} most influential"
+    return {**rows[subject], "note": f"{agreeing} of {tried} agree; shown without {subject}"}

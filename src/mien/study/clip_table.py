@@ -25,15 +25,8 @@ from mien.study.observations import (
     pooled,
     some_of,
 )
-from mien.study.plan import (
-    BESIDE,
-    COVARIATES,
-    PRIMARY,
-    Plan,
-    Response,
-    choose_measures,
-    is_movement,
-)
+from mien.study.outcomes import BESIDE, PRIMARY, Response, choose_measures, is_movement
+from mien.study.plan import COVARIATES, Plan
 
 NOT_IN_DESIGN, FAILED = "not in the design", "failed: "
 OTHER_SCALE = "the outcome is absent, or comes from another tool or scale"
@@ -150,13 +143,8 @@ def assemble_sample(
 
 def _used_columns(design: StudyDesign, request: Plan) -> list[str]:
     """The design's columns that bear on the results, which are the only ones to be shown."""
-    named = {"subject", "trial", "group", "condition", EXCLUDE, FPS, *_needed(request)}
+    named = {"subject", "trial", "group", "condition", EXCLUDE, FPS, *request.formula.columns}
     return [name for name in design.columns if name in named]
-
-
-def _needed(request: Plan) -> list[str]:
-    grouping = [name for group in request.formula.random or () for name in group]
-    return [*(variable.column for variable in request.formula.variables), *grouping]
 
 
 def shareable(message: str, entry: Input) -> str:
@@ -272,7 +260,7 @@ def _bars(
     if modelled is not None:
         copies = table.index.isin(near_copies(usable(), modelled))
         bar(copies, "the design gives most of its frames to another subject or condition too")
-    for name in _needed(request):
+    for name in request.formula.columns:
         bar(table[name].isna() & has_values, f"no value for {name}")
     if len(schemes := usable()["scheme"].replace("", None).mode()):
         other = ~table["scheme"].isin(["", schemes[0]])

@@ -39,7 +39,9 @@ _RESERVED = {
     *("face_share", "head_speed", "face_size", "confidence", "abs_yaw", "tracker", "scheme"),
     *("estimate", "se", "df", "t", "p", "d", "lower", "upper", "first", "second", "clips", "row"),
     *("resolution", "codec", "bit_rate", "flicker", "seconds", "blink_seconds", "observation"),
-    "duration",
+    *("duration", "observed", "outcome", "subjects", "n", "sd", "mean", "median", "min", "max"),
+    *("count", "std", "clips_used", "difference", "left", "right", "p_holm", "d_lower", "d_upper"),
+    *("ratio", "ratio_lower", "ratio_upper"),
 }
 _RESERVED_STARTS = ("coverage_", "reason_")
 

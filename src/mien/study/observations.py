@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mien.study.clip_signals import BLINK_RATE
+from mien.study.outcomes import weight_columns
 
 NEAR_COPY = 0.5  # share of the longer clip's time that two clips have in common
 
@@ -40,21 +40,13 @@ def pooled(rows: pd.DataFrame, model_columns: list[str]) -> pd.DataFrame:
         return rows
     fixed = ["observation", *_same_cell(rows, model_columns)]
     numbers = rows.drop(columns=fixed).select_dtypes("number")
-    weights = pd.DataFrame({name: _weights(rows, name) for name in numbers}).where(numbers.notna())
+    weights = pd.DataFrame({n: rows[weight_columns(rows, n)].prod(axis=1) for n in numbers})
+    weights = weights.where(numbers.notna())
     shares = weights / weights.groupby(event).transform("sum")
     means = (numbers * shares).groupby(event).transform("sum", min_count=1)
     return rows.assign(**means.where(event.duplicated(keep=False), numbers, axis=0))[
         ~event.duplicated()
     ]
-
-
-def _weights(rows: pd.DataFrame, column: str) -> pd.Series:
-    kind, _, region = column.partition("_")
-    if kind == "E" and f"coverage_{region}" in rows:
-        return rows[f"coverage_{region}"] * rows["duration"]
-    if column == BLINK_RATE:
-        return rows["blink_seconds"]
-    return rows["steps" if kind in ("D", "E") else "frames"]
 
 
 def near_copies(clips: pd.DataFrame, model_columns: list[str]) -> pd.Index:

@@ -17,10 +17,14 @@ from mien.study.analysis import analyse
 from mien.study.checks import run_checks
 from mien.study.clip_table import Sample, assemble_sample, listed_inputs, shareable
 from mien.study.clips import ClipJob
-from mien.study.description import find_flags
 from mien.study.design import load_design
+from mien.study.filming import find_flags
+from mien.study.outcomes import check_outcomes
 from mien.study.page import REPORT, StudyResults, render_report
 from mien.study.plan import AnalysisOptions, make_plan
+from mien.study.power import MODEL, stored_model
+from mien.study.prediction import prediction_tables
+from mien.study.r_script import SCRIPT, r_script
 from mien.study.summaries import describe, design_sheet
 
 _AUDIT_RECORD = "audit.json"
@@ -103,6 +107,7 @@ def run_study(
     names = set(plan.rows["file"])
     unlisted = [entry for entry in found if entry.name not in names]
     listed = prepare(load, listed_inputs(plan, found), unlisted)
+    check_outcomes(request.outcomes, listed, load)
     previews = previews and not all(entry.is_tracks for entry in listed)
     # Clips differ in length, so each may bring more than its share, to be thinned later.
     playback_size = min(BUDGET, 8 * BUDGET / len(plan.rows))
@@ -115,14 +120,19 @@ def run_study(
         sample = assemble_sample(plan, request, outcomes, [entry.name for entry in unlisted])
         analysis = analyse(sample, request)
         checks = {"checks": run_checks(sample, analysis)} if analysis.fits else {}
-        tables = analysis.tables | checks | describe(sample, analysis)
+        predicted, unpredictable = prediction_tables(sample, analysis, request.predict)
+        tables = analysis.tables | checks | predicted | describe(sample, analysis)
         warnings = [*plan.notes, *sample.notes, *analysis.notes, *find_flags(sample, analysis)]
+        warnings += unpredictable
         remarks = {
             o.entry.name: [shareable(n, o.entry) for n in o.notes] for o in outcomes if o.notes
         }
         results = StudyResults(sample, analysis, tables, warnings, remarks)
         files, findings = render_report(results, notice)
         files |= _csv_files(sample, tables)
+        if analysis.fits:
+            fit = analysis.fits[results.shown[0]]
+            files |= {SCRIPT: r_script(sample, fit), MODEL: stored_model(fit)}
         shown = {out / footage.preview for footage in sample.footage.values()}
         warnings = [*warnings, *remove_drawn(out / PREVIEWS, shown), *write_results(out, files)]
     unused = [name for name in plan.columns if name not in sample.design_columns]

@@ -1,32 +1,40 @@
-"""What a study will test: the model, checked against the design, and its outcomes."""
+"""What a study will test: its options, checked against the design before any video is opened."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-import pandas as pd
 
 from mien.core.errors import UsageError
 from mien.io.tables import raise_problems
-from mien.stats.formula import Formula, Variable, parse_formula, parse_variable
+from mien.stats.formula import Formula, RandomTerm, Term, Variable, parse_formula, parse_variable
 from mien.stats.layout import ALWAYS_FACTORS, is_factor, level_name, ordered_levels
-from mien.study.clip_signals import SignalKey
 from mien.study.design import StudyDesign, duplicates
 
 # Measured for every clip, so a model may use them as it uses the design's columns.
 COVARIATES = ("head_speed", "face_size", "confidence", "abs_yaw")
-MOVEMENT_UNITS = "% of eye distance per 1/25 s"
-PRIMARY, BESIDE = "primary", "beside"  # the two families that are not adjusted
-_LABELS = {"E_face": "facial movement (E)", "D_face": "the published measure (D)"}
 
 
 @dataclass(frozen=True)
 class AnalysisOptions:
-    """See `mien run --help`. The first of `outcomes` is the primary one."""
+    """What a study tests; the statistics options of `mien run`.
+
+    Args:
+        factors: More columns for the default model, as factors or covariates.
+        formula: Instead, the whole model, as in "group * condition + age".
+        outcomes: What to analyse, the primary one first; by default E_face and its companions.
+        reference: Factors' first levels, as in `{"group": "control"}`.
+        predict: A factor to tell from the face, in subjects that a classifier has not seen.
+            True means `condition`, or else the first factor.
+
+    Examples:
+        >>> AnalysisOptions(factors=["age"], outcomes=["blink_rate"]).predict
+        False
+    """
 
     factors: Sequence[str] = ()
     formula: str | None = None
     outcomes: Sequence[str] = ()
     reference: Mapping[str, str] = field(default_factory=dict)
+    predict: str | bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class Plan:
     as_written: bool
     outcomes: tuple[Variable, ...]
     levels: dict[str, tuple[str, ...]]
+    predict: str | None = None
 
 
 def make_plan(options: AnalysisOptions, design: StudyDesign) -> Plan:
@@ -55,14 +64,25 @@ def make_plan(options: AnalysisOptions, design: StudyDesign) -> Plan:
     def resolved(variable: Variable) -> Variable:
         return replace(variable, column=known(variable.column, COVARIATES))
 
+    def all_resolved(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        return tuple(tuple(map(resolved, term)) for term in terms)
+
     if options.formula:
         typed = parse_formula(options.formula)
-        terms = tuple(tuple(map(resolved, term)) for term in typed.terms)
-        random = typed.random and tuple(tuple(map(known, group)) for group in typed.random)
-        formula = Formula(typed.response, terms, random)
+        random = typed.random and tuple(
+            RandomTerm(tuple(map(known, r.grouping)), all_resolved(r.slopes), r.intercept)
+            for r in typed.random
+        )
+        formula = Formula(typed.response, all_resolved(typed.terms), random)
     else:
         formula = _default_formula([resolved(parse_variable(f)) for f in options.factors], design)
     reference = {known(name): level for name, level in options.reference.items()}
+    modelled = {variable.column for variable in formula.variables}
+    problems += [
+        f"--reference names {name}, which is not in the model; add it with --factors"
+        for name in reference
+        if name in design.columns and name not in modelled
+    ]
     problems += _formula_problems(formula, design)
     raise_problems(list(dict.fromkeys(problems)), UsageError)
     outcomes = [*filter(None, [formula.response]), *map(parse_variable, options.outcomes)]
@@ -72,7 +92,19 @@ def make_plan(options: AnalysisOptions, design: StudyDesign) -> Plan:
         if v.column in design.columns
         if v.column in reference or is_factor(v, design.rows[v.column])
     }
-    return Plan(replace(formula, response=None), bool(options.formula), tuple(outcomes), levels)
+    formula, predict = replace(formula, response=None), _target(options.predict, design, levels)
+    return Plan(formula, bool(options.formula), tuple(outcomes), levels, predict)
+
+
+def _target(asked: str | bool, design: StudyDesign, factors: Collection[str]) -> str | None:
+    if asked is False:
+        return None
+    usual = "condition" if "condition" in factors else next(iter(factors), None)
+    if (name := usual if asked is True else design.column(asked)) not in factors:
+        given = "" if asked is True else f', not "{asked}"'
+        has = ", ".join(factors) or "none"
+        raise UsageError(f"--predict needs a factor of the model{given}; it has {has}")
+    return name
 
 
 def _default_formula(extra: list[Variable], design: StudyDesign) -> Formula:
@@ -85,11 +117,21 @@ def _default_formula(extra: list[Variable], design: StudyDesign) -> Formula:
     return Formula(None, (*((variable,) for variable in variables), *crossed))
 
 
+def writes_subjects(formula: Formula) -> bool:
+    """Whether the user wrote the subjects' random terms, and so asked for just that model."""
+    return any("subject" in term.grouping for term in formula.random or ())
+
+
 def _formula_problems(formula: Formula, design: StudyDesign) -> list[str]:
     problems = []
-    if formula.random and not any(grouping[-1] == "subject" for grouping in formula.random):
-        problems.append("a formula with random terms needs (1|subject) among them")
-    for variable in formula.variables:
+    slopes = [variable for term in formula.random or () for variable in term.variables]
+    if writes_subjects(formula) and not any(
+        term.intercept and term.grouping[-1] == "subject" for term in formula.random or ()
+    ):
+        problems.append(
+            "random terms for subjects need (1|subject), or (1 + x|subject), among them"
+        )
+    for variable in (*formula.variables, *slopes):
         if variable.column == "subject":
             problems.append("subject is the random effect, and cannot also be a factor")
         elif variable.column in design.unreadable and variable.transform != "factor":
@@ -107,98 +149,3 @@ def _levels(design: StudyDesign, column: str, reference: str | None) -> tuple[st
     values = design.rows[column]
     spelling = {level_name(level).casefold(): level for level in values.dropna().unique()}
     return ordered_levels(values, reference and spelling.get(reference.casefold(), reference))
-
-
-@dataclass(frozen=True)
-class Response:
-    """An outcome. Tests of one term are Holm-adjusted over the outcomes of one `family`."""
-
-    variable: Variable
-    family: str
-    units: str
-
-    @property
-    def name(self) -> str:
-        """As in a formula."""
-        return str(self.variable)
-
-    @property
-    def label(self) -> str:
-        """As in a sentence."""
-        return _LABELS.get(self.name, self.name)
-
-    @property
-    def is_movement(self) -> bool:
-        """Whether it is E or D."""
-        return is_movement(self.variable.column)
-
-
-def is_movement(column: str) -> bool:
-    """Whether a column of clips.csv is E or D of a region."""
-    return column.startswith(("E_", "D_"))
-
-
-def choose_measures(
-    asked: Sequence[Variable], table: pd.DataFrame, signals: Mapping[SignalKey, str]
-) -> list[Response]:
-    """The outcomes that were asked for, or the usual ones; the primary one, if any, comes first."""
-    known = {n: Response(Variable(n), n[0], MOVEMENT_UNITS) for n in table if is_movement(n)}
-    known |= {name: Response(Variable(name), s.family, s.units) for s, name in signals.items()}
-    known = {name: measure for name, measure in known.items() if table[name].notna().any()}
-
-    def clips_with(measures: list[Response]) -> int:
-        return table[[measure.name for measure in measures]].notna().any(axis=1).sum()
-
-    plain = {name for signal, name in signals.items() if name.endswith(signal.name)}
-    families: dict[str, list[Response]] = {}
-    for name, measure in known.items():
-        if measure.is_movement or name in plain:
-            families.setdefault(measure.family, []).append(measure)
-    for usual, stem in (("action_units", "action_unit"), ("emotions", "emotion")):
-        # Tools score these on several scales. The usual name means the one that most clips have.
-        scales = [name for name in families if name.startswith(stem) and "presence" not in name]
-        if scales:
-            families[usual] = max((families[name] for name in scales), key=clips_with)
-            labels = {name: signal.label for signal, name in signals.items()}
-            known = {labels[measure.name]: measure for measure in families[usual]} | known
-    if asked and known:
-        return _asked(asked, known, families, table)
-    expressions = [*families.get("action_units", []), *families.get("emotions", [])]
-    moving = table["E_face"].notna() if "E_face" in known else pd.Series(False, table.index)
-    still = table[list(signals.values())].notna().any(axis=1) & (table["reason"] != "")
-    still &= (table["scheme"] == "") | table["rate"].isna()
-    if moving.sum() < max(1, still.sum()):
-        if not still.any():
-            return []
-        return expressions or families.get("measures") or [m for f in families.values() for m in f]
-    whole = [replace(known["E_face"], family=PRIMARY), replace(known["D_face"], family=BESIDE)]
-    regions = [m for m in (*families["E"], *families["D"]) if m.name not in _LABELS]
-    return [*whole, *regions, *expressions]
-
-
-def _asked(
-    asked: Sequence[Variable],
-    known: dict[str, Response],
-    families: dict[str, list[Response]],
-    table: pd.DataFrame,
-) -> list[Response]:
-    """The first name is primary, unless it names a whole family; the rest are adjusted together."""
-    singles = {name.casefold(): measure for name, measure in known.items()}
-    groups = {name.casefold(): members for name, members in families.items()}
-    chosen: dict[Variable, Response] = {}
-    for variable in asked:
-        key = variable.column.casefold()
-        if key not in singles | groups or variable.transform == "factor":
-            raise UsageError(
-                f'no outcome "{variable.column}" was measured. There are the families '
-                f"{', '.join(families)}, and singly {', '.join(known)}"
-            )
-        for measure in groups.get(key) or [singles[key]]:
-            own = replace(variable, column=measure.variable.column)
-            lowest = table[own.column].min()
-            if own.transform and (lowest < 0 or (lowest == 0 and own.transform == "log")):
-                raise UsageError(f"{own} needs positive values, and the lowest is {lowest:g}")
-            family = "others" if chosen or key in groups else PRIMARY
-            units = f"{own.transform} of {measure.units}" if own.transform else measure.units
-            chosen.setdefault(own, Response(own, family, units))
-    return list(chosen.values())

@@ -5,8 +5,8 @@ import pandas as pd
 from mien.stats.layout import natural_key
 from mien.study.analysis import Analysis
 from mien.study.clip_table import Sample
-from mien.study.description import quality_by_level
 from mien.study.design import EXCLUDE, FPS
+from mien.study.filming import quality_by_level
 
 _SHEET_COLUMNS = ("subject", "group", "condition", "start", "end", "trial")
 

@@ -18,9 +18,9 @@ from mien.plot.study import (
 )
 from mien.report import Spot, svg_of
 from mien.stats.layout import numbers
+from mien.study.outcomes import MOVEMENT_UNITS, Response, is_movement
 from mien.study.page.clip_list import anchor, title
 from mien.study.page.results import StudyResults
-from mien.study.plan import MOVEMENT_UNITS, Response, is_movement
 
 _MAX_FACES, _MAX_TRACE_BYTES = 18, 300_000
 

@@ -8,11 +8,15 @@ import pandas as pd
 
 from mien.report import format_number as number
 from mien.report import p_equals
+from mien.stats.formula import term_name
 from mien.study.analysis import ALPHA
+from mien.study.checks import adjusted_for
+from mien.study.filming import Difference, differences
+from mien.study.outcomes import BESIDE, PRIMARY, Response
 from mien.study.page.results import StudyResults
-from mien.study.plan import BESIDE, PRIMARY, Response
 
 _MAX_LISTED = 6
+_TELLING_DROP = 0.02  # of balanced accuracy, when a feature is shuffled
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def findings(results: StudyResults) -> list[Finding]:
         for measure in leading
         for test in results.rows("tests", outcome=measure.name).itertuples()
     ]
-    return [*found, *_other_outcomes(results), *_sides(results)]
+    return [*found, *_prediction(results), *_other_outcomes(results), *_sides(results)]
 
 
 def _listed(items: Sequence[str], separator: str = ", ") -> str:
@@ -56,19 +60,50 @@ def _listed(items: Sequence[str], separator: str = ", ") -> str:
 
 def _term(results: StudyResults, measure: Response, test: Any, beside: Response | None) -> Finding:
     claim, evidence = _statement(results, measure, test)
-    verdict, holds = _verdict(results, measure, test)
+    doubt, (verdict, holds) = _doubt(results, measure, test), _verdict(results, measure, test)
     lines = [f"{evidence} {verdict}".strip()]
     if beside:
         for other in results.rows("tests", outcome=beside.name, term=test.term).itertuples():
-            statement = " ".join(_statement(results, beside, other))
-            lines.append(f"{statement} {_verdict(results, beside, other)[0]}".strip())
+            said, figures = _statement(results, beside, other)
+            said += _doubt(results, beside, other)
+            lines.append(f"{said}. {figures} {_verdict(results, beside, other)[0]}".strip())
     if test.p_holm >= ALPHA:
-        return Finding(claim, lines)
-    return Finding(claim, lines, "good" if holds else "warning" if verdict else "note")
+        return Finding(f"{claim}.", lines)
+    kind: Any = "warning" if doubt or (verdict and not holds) else "good" if holds else "note"
+    return Finding(f"{claim}{doubt}.", lines, kind)
+
+
+def _unequal(results: StudyResults, name: str) -> list[Difference]:
+    analysis = results.analysis
+    term = next((term for term in analysis.formula.terms if term_name(term) == name), None)
+    return differences(results.sample, analysis, term) if term else []
+
+
+def _labels(found: Sequence[Difference]) -> str:
+    *others, last = (one.label for one in found)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _doubt(results: StudyResults, measure: Response, test: Any) -> str:
+    """The end of a finding's own sentence, if the filming may be behind it.
+
+    A difference may explain it unless it survives that covariate. One of the camera's is named even
+    then, since a covariate never holds all that the camera did.
+    """
+    unequal = _unequal(results, test.term) if test.p_holm < ALPHA else []
+    checks = results.rows("checks", outcome=measure.name, term=test.term)
+    verdicts = dict(zip(checks.get("check", ()), checks.get("agrees", ()), strict=True))
+    camera = [one for one in unequal if one.camera]
+    explaining = [one for one in unequal if verdicts.get(adjusted_for(one), "yes") != "yes"]
+    if named := [one for one in unequal if one in explaining + camera]:
+        survives = verdicts and not explaining
+        end = "" if survives else ", which may explain it"
+        return f", {'though' if survives else 'but'} the clips also differ in {_labels(named)}{end}"
+    return ""
 
 
 def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str, str]:
-    """What was found for a term, and the figures behind it."""
+    """What was found for a term, without a full stop, and the figures behind it."""
     what = measure.label
     what = what if what == measure.name else what[0].upper() + what[1:]
     clear, term = test.p_holm < ALPHA, test.term
@@ -78,24 +113,26 @@ def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str
         first, *others = term.split(":")
         depends = "depended" if clear else "did not clearly depend"
         rest = " and ".join([first, *others[:-1]])
-        claim = f"The effect of {others[-1]} on {measure.label} {depends} on {rest}."
+        claim = f"The effect of {others[-1]} on {measure.label} {depends} on {rest}"
         return claim, f"{statistic}." + " Read the separate effects of each with care." * clear
     pairs = results.rows("contrasts", outcome=measure.name, factor=term, subset="all")
     if pairs.empty:
         slope = results.rows("checks", outcome=measure.name, term=term).iloc[0]
-        way = "rose" if slope["estimate"] > 0 else "fell"
+        is_ratio = slope["effect"] != "slope"
+        way = "rose" if slope["estimate"] > is_ratio else "fell"
         change = way if clear else "did not clearly change"
         size = _with_interval(slope["estimate"], slope["lower"], slope["upper"])
-        return f"{what} {change} with {term}.", f"Slope {size}; {statistic}."
+        figures = f"{slope['effect'].capitalize()} {size}; {statistic}."
+        return f"{what} {change} with {term}", figures
     means = results.analysis.fits[measure].marginal_means(term).set_index(term)["estimate"]
     means = means.sort_values(ascending=False, kind="stable")
     levels = _listed([f"{level} {number(mean)}" for level, mean in means.items()])
     high, low = means.index[[0, -1]]
     if len(pairs) == 1:
-        claim = f"{what} did not clearly differ between {term} {high} and {low}."
-        claim = f"{what} was higher in {term} {high} than in {low}." if clear else claim
-        return claim, f"Means: {levels}; {_difference(pairs.iloc[0])}; {statistic}."
-    claim = f"{what} {'differed' if clear else 'did not clearly differ'} by {term}."
+        claim = f"{what} did not clearly differ between {term} {high} and {low}"
+        claim = f"{what} was higher in {term} {high} than in {low}" if clear else claim
+        return claim, f"Means: {levels}; {_difference(pairs.iloc[0], measure)}; {statistic}."
+    claim = f"{what} {'differed' if clear else 'did not clearly differ'} by {term}"
     apart = _listed([_pair(pair) for _, pair in pairs[pairs["p_holm"] < ALPHA].iterrows()], "; ")
     which = f" Pairs that differ: {apart}." if apart else " No single pair clearly differs."
     return claim, f"Means: {levels}; {statistic}." + which * bool(clear)
@@ -106,12 +143,20 @@ def _with_interval(estimate: float, lower: float, upper: float) -> str:
     return f"{estimate:.{decimals}f} (95% CI {lower:.{decimals}f} to {upper:.{decimals}f})"
 
 
-def _difference(pair: pd.Series) -> str:
-    """A contrast, turned so that it is positive."""
+def _difference(pair: pd.Series, measure: Response) -> str:
+    """A contrast, turned so that it is positive: a ratio if that is what was tested."""
     sign = 1 if pair["estimate"] >= 0 else -1
-    size = _with_interval(sign * pair["estimate"], *sorted(sign * pair[["lower", "upper"]]))
+    if pd.notna(pair.get("ratio")):
+        ends = sorted(pair[["ratio_lower", "ratio_upper"]] ** sign)
+        size = "odds " * (measure.kind == "share") + "ratio "
+        size += _with_interval(pair["ratio"] ** sign, *ends)
+    else:
+        ends = sorted(sign * pair[["lower", "upper"]])
+        size = f"difference {_with_interval(sign * pair['estimate'], *ends)}"
+    if pd.isna(pair.get("d")):
+        return size
     lower, upper = sorted(sign * pair[["d_lower", "d_upper"]])
-    return f"difference {size}, d = {sign * pair['d']:.2f} ({lower:.2f} to {upper:.2f})"
+    return f"{size}, d = {sign * pair['d']:.2f} ({lower:.2f} to {upper:.2f})"
 
 
 def _pair(pair: pd.Series) -> str:
@@ -133,15 +178,40 @@ def _verdict(results: StudyResults, measure: Response, test: Any) -> tuple[str, 
     return f"An effect appears in {len(against)} of {run} checks: {_listed(against, '; ')}.", False
 
 
+def _also(results: StudyResults, term: str) -> str:
+    """The differences in filming, for a result that has no checks to clear it."""
+    unequal = _unequal(results, term)
+    return f", but the clips also differ in {_labels(unequal)}" if unequal else ""
+
+
+def _prediction(results: StudyResults) -> list[Finding]:
+    if "prediction" not in results.tables:
+        return []
+    found, drops = results.tables["prediction"].iloc[0], results.tables["importance"]
+    factor, clear = found["factor"], found["p"] < ALPHA
+    doubt = _also(results, factor) * bool(clear)
+    could = "could" if clear else "could not clearly"
+    claim = f"In subjects that a classifier had not seen, {factor} {could} be told from the face"
+    evidence = (
+        f"Balanced accuracy {found['value']:.0%} (95% CI {found['lower']:.0%} to "
+        f"{found['upper']:.0%}); shuffled labels give {found['chance']:.0%}, and one shuffle in 20 "
+        f"reaches {found['chance_upper']:.0%}; {p_equals(found['p'])}."
+    )
+    if clear and (leading := list(drops["feature"][drops["drop"] >= _TELLING_DROP])):
+        evidence += f" It leans most on {_listed(leading[:3])}."
+    kind: Any = "warning" if doubt else "good" if clear else "note"
+    return [Finding(f"{claim}{doubt}.", [evidence], kind)]
+
+
 def _other_outcomes(results: StudyResults) -> list[Finding]:
     tests = results.tables["tests"]
     others = tests[~tests["outcome"].isin([measure.name for measure in results.shown])]
     if others.empty:
         return []
-    lines = [
-        f"{term}: " + (_listed(list(rows["outcome"][rows["p_holm"] < ALPHA])) or "none") + "."
-        for term, rows in others.groupby("term", sort=False)
-    ]
+    lines = []
+    for term, rows in others.groupby("term", sort=False):
+        clear = _listed(list(rows["outcome"][rows["p_holm"] < ALPHA]))
+        lines.append(f"{term}: {clear}{_also(results, term)}." if clear else f"{term}: none.")
     claim = f"Of {others['outcome'].nunique()} other outcomes, these show an effect"
     return [Finding(f"{claim} after Holm's adjustment:", lines, leads=False)]
 

@@ -7,11 +7,19 @@ from importlib.metadata import version
 import mien
 from mien.measure.movement import MIN_STEPS
 from mien.measure.series import MIN_CONFIDENCE
+from mien.stats.mixed import MixedFit
 from mien.stats.permutation import SHUFFLES
+from mien.study.outcomes import BESIDE, PRIMARY
 from mien.study.page.results import StudyResults
-from mien.study.plan import BESIDE, PRIMARY
 
+_MODELS = {
+    "amount": "with a log link and a spread proportional to the mean",
+    "rate": "to the counts, with a log link, the observed time as exposure, and overdispersion",
+    "share": "with a logit link and overdispersion",
+}
 _REFERENCES = {
+    "Breslow and Clayton 1993": "Breslow NE, Clayton DG (1993). Approximate inference in "
+    "generalized linear mixed models. Journal of the American Statistical Association 88, 9-25.",
     "Freedman and Lane 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of "
     "reported significance levels. Journal of Business & Economic Statistics 1, 292-298.",
     "Holm 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
@@ -30,7 +38,8 @@ _REFERENCES = {
 
 def methods(results: StudyResults) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
-    text = " ".join([*_measurement(results), *_counting(results), *_statistics(results)])
+    parts = (_measurement, _counting, _statistics, _prediction)
+    text = " ".join(sentence for part in parts for sentence in part(results))
     return text, [reference for key, reference in _REFERENCES.items() if key in text]
 
 
@@ -74,18 +83,43 @@ def _counting(results: StudyResults) -> Iterator[str]:
         )
 
 
+def describe_model(fit: MixedFit) -> Iterator[str]:
+    """Sentences that say what was fitted, and how."""
+    if fit.family in _MODELS:
+        yield (
+            f"We fitted the {'mixed ' * bool(fit.formula.random)}model {fit.formula} "
+            f"{_MODELS[fit.family]}, by penalised quasi-likelihood (Breslow and Clayton 1993)."
+        )
+    elif fit.formula.random:
+        yield f"We fitted the linear mixed model {fit.formula}."
+    else:
+        yield f"With one value a subject, we fitted the linear model {fit.formula}."
+    if fit.simplified:
+        yield f"The model was simplified: {fit.simplified}."
+    if "Sampling" in fit.variances:
+        yield "Part of a clip's residual variance fell with the time for which it was measured."
+    yield (
+        "Variances were estimated by REML, and tests are of type III with Satterthwaite's degrees "
+        "of freedom, computed as in lmerTest (Kuznetsova et al. 2017)."
+    )
+
+
+def _prediction(results: StudyResults) -> Iterator[str]:
+    for found in results.rows("prediction").itertuples():
+        yield (
+            f"A logistic regression predicted {found.factor} from "
+            f"{', '.join(results.tables['importance']['feature'])}, in {found.folds} folds that "
+            "kept each subject's clips together. Its balanced accuracy was tested by repeating all "
+            f"of this with {found.permutations} shuffles of the labels that kept the design."
+        )
+
+
 def _statistics(results: StudyResults) -> Iterator[str]:
     fits = results.analysis.fits
     if not fits:
         return
     lead = results.shown[0]
-    formula = fits[lead].formula
-    yield (
-        f"We fitted the linear mixed model {formula} by REML, with type III tests and "
-        "Satterthwaite's degrees of freedom, computed as in lmerTest (Kuznetsova et al. 2017)."
-        if formula.random
-        else f"With one value a subject, we fitted the linear model {formula} (type III tests)."
-    )
+    yield from describe_model(fits[lead])
     if lead.family == PRIMARY:
         companion = " and D_face is given beside it" * any(m.family == BESIDE for m in fits)
         yield f"{lead.name} was the primary outcome{companion}."
@@ -95,7 +129,11 @@ def _statistics(results: StudyResults) -> Iterator[str]:
     over = "".join(f", and each term's tests over {', '.join(n)}" for n in families.values())
     checks = list(results.tables["checks"].query("agrees != ''")["check"].unique())
     yield f"Pairwise contrasts of marginal means were adjusted by Holm's method (Holm 1979){over}."
-    yield "Effect sizes (d) are differences divided by the square root of the summed variances."
+    if fits[lead].family in ("mean", "amount"):
+        yield (
+            "Effect sizes (d) are differences on the model's scale, divided by the square root of "
+            "the summed variances."
+        )
     if checks:
         shuffled = f"permutation of subjects ({SHUFFLES:,} shuffles; Freedman and Lane 1983)"
         named = "; ".join(checks).replace("permutation of subjects", shuffled)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from mien.study.analysis import Analysis, featured
 from mien.study.clip_table import Sample
-from mien.study.plan import BESIDE, PRIMARY, Response
+from mien.study.outcomes import BESIDE, PRIMARY, Response
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from mien.study.analysis import ALPHA
 from mien.study.page import clip_list
 from mien.study.page.figures import Drawing
 from mien.study.page.findings import Finding
-from mien.study.page.methods import methods
+from mien.study.page.methods import describe_model, methods
 from mien.study.page.results import StudyResults
 from mien.study.page.terms import Glossary
+from mien.study.r_script import SCRIPT
 
 Drawings = Mapping[str, Drawing]
 
@@ -65,6 +66,15 @@ def _findings(results: StudyResults, found: list[Finding], drawings: Drawings) -
         )
     yield _figure(drawings, "subjects")
     yield _figure(drawings, "regions")
+    if "confusion" in results.tables:
+        counts = results.tables["confusion"].pivot(index="truth", columns="predicted")["clips"]
+        counts = counts.add_prefix("called ").reset_index()
+        caption = "How far balanced accuracy drops when one outcome's values are shuffled."
+        yield details(
+            "What the classifier got right, and what it leaned on",
+            _table(counts, "Clips of held-out subjects.")
+            + _table(results.tables["importance"], caption),
+        )
 
 
 def _checks(results: StudyResults, drawings: Drawings) -> Iterator[str]:
@@ -121,7 +131,7 @@ def _models(results: StudyResults) -> Iterator[str]:
     if not results.analysis.fits:
         return
     fit = results.analysis.fits[results.shown[0]]
-    yield paragraph(f"{fit.formula}")
+    yield paragraph(" ".join(describe_model(fit)))
     if fit.singular:
         zero = ", ".join(name for name, variance in fit.variances.items() if variance == 0)
         yield paragraph(f"The variance of {zero} is estimated as zero.", muted=True) if zero else ""
@@ -132,7 +142,8 @@ def _models(results: StudyResults) -> Iterator[str]:
         "means": ("Marginal means", "An empty cell means the average over that factor."),
         "contrasts": (
             "Contrasts and effect sizes",
-            "First less second. p_holm is adjusted over the pairs of one factor and subset.",
+            "First less second, or over it for a ratio. p_holm is adjusted over the pairs of "
+            "one factor and subset.",
         ),
         "coefficients": ("Coefficients", ""),
         "variances": ("Variances", ""),
@@ -160,6 +171,7 @@ def _methods(results: StudyResults, drawings: Drawings) -> Iterator[str]:
     yield report.bullets(references)
     files = [
         "clips.csv",
+        *[SCRIPT] * bool(results.analysis.fits),
         *(f"stats/{name}.csv" for name in results.tables),
         *(f"figures/{name}.svg" for name in drawings),
     ]
