@@ -1,6 +1,6 @@
 """Are the default tests calibrated, do the intervals cover, and is the power that of R's models?
 
-Usage: python benchmarks/null_studies.py [--studies N] [--seed N] [--against-r N] [DESIGN ...]
+Usage: python benchmarks/null_studies.py [DESIGN ...] [--null N] [--real N] [--against-r N]
 
 Each design of study_designs.py is simulated without an effect, and again with one. `--against-r`
 needs Rscript, lmerTest and glmmTMB. Exit status 1 means that a figure is outside its limits.
@@ -81,14 +81,14 @@ def covers(design, found, effect):
 def judge(design, study, effect, seed):
     found = fit(design, study)
     p, terms = found.anova.set_index("term")["p"], {term_name(t): t for t in found.formula.terms}
+    held = {(kind, design.term): value for kind, value in covers(design, found, effect).items()}
     if effect:
-        row = {("power", design.term): p[design.term] <= 0.05}
-        return row | {(k, design.term): v for k, v in covers(design, found, effect).items()}
+        return {("power", design.term): p[design.term] <= 0.05} | held
     row = {("test", name): p[name] <= 0.05 for name in (design.term, *design.also_null)}
     for name in (name for _, name in list(row) if ":" not in name):
         permuted = permutation_test(found, terms[name], shuffles=SHUFFLES, seed=seed)
         row["permutation", name] = permuted.p <= 0.05
-    return row
+    return row | held
 
 
 def simulate(design, effect, count, random):
@@ -129,20 +129,19 @@ def limits(design, kind):
     return (93, 97) if "interval" in kind else (2 if design.family == "count" else 3, 7)
 
 
-def report(name, design, arguments):
+def report(name, effect, count, arguments):
     """Print a design's figures, and return how many are outside their limits."""
-    random = np.random.default_rng([arguments.seed, list(DESIGNS).index(name)])
-    started, misses = time.process_time(), 0
-    _, null = simulate(design, 0, arguments.studies, random)
-    studies, real = simulate(design, design.effect, arguments.studies, random)
-    refused = 2 * arguments.studies - len(null) - len(real)
-    each = 500 * (time.process_time() - started) / arguments.studies
-    print(f"{name}: {design.make.__doc__} ({refused} refused; {each:.0f} ms a study)")
-    for (kind, term), percent in (100 * pd.concat([null.mean(), real.mean()])).items():
+    design, started, misses = DESIGNS[name], time.process_time(), 0
+    random = np.random.default_rng([arguments.seed, list(DESIGNS).index(name), bool(effect)])
+    studies, real = simulate(design, effect, count, random)
+    each = 1000 * (time.process_time() - started) / count
+    print(f"{name}, effect {effect}: {design.make.__doc__}")
+    print(f"  {len(studies)} of {count} studies could be tested, in {each:.0f} ms each")
+    for (kind, term), percent in (100 * real.mean()).items():
         low, high = limits(design, kind)
         misses += (missed := not low <= percent <= high)
         print(f"  {kind:18}{term:16}{percent:5.1f}{'  MISS' * missed}", flush=True)
-    if arguments.against_r:
+    if effect and arguments.against_r:
         r = power_in_r(design, studies[: arguments.against_r])
         ours = 100 * real["power", design.term][r.index].mean()
         theirs = 100 * (r["p"] <= 0.05).mean()
@@ -158,8 +157,11 @@ def report(name, design, arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", default=list(DESIGNS))
-    parser.add_argument("--studies", type=int, default=2000)
+    parser.add_argument("--null", type=int, default=2000, help="studies without an effect")
+    parser.add_argument("--real", type=int, default=2000, help="studies with one")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--against-r", type=int, default=0, metavar="STUDIES")
     given = parser.parse_args()
-    sys.exit(sum(report(name, DESIGNS[name], given) for name in given.designs) > 0)
+    runs = [(name, 0, given.null) for name in given.designs]
+    runs += [(name, DESIGNS[name].effect, given.real) for name in given.designs]
+    sys.exit(sum(report(*run, given) for run in runs if run[2]) > 0)
