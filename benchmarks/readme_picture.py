@@ -26,8 +26,8 @@ with tempfile.TemporaryDirectory() as folder:
 movement = measure_movement(faces[0])
 for region, colour in zip(list(faces[0].scheme.regions)[1:], REGION_COLOURS, strict=True):
     if region in ("left_ear", "right_ear", "left_eye"):
-        values, label = movement.steps[f"E_{region}"], region.replace("_", " ")
-        trace.plot(movement.time, values, color=np.divide(colour, 255), label=label)
+        values, label = movement.at_frames(f"E_{region}"), region.replace("_", " ")
+        trace.plot(movement.series.time, values, color=np.divide(colour, 255), label=label)
 trace.set(xlabel="seconds", ylabel="movement E (% of IOD)", title="One ear swings; one blink")
 trace.spines[["top", "right"]].set_visible(False)
 trace.legend(frameon=False, loc="upper left")

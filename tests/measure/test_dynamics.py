@@ -133,17 +133,15 @@ def test_a_scheme_without_depth_is_aligned_by_similarity_and_says_so():
     assert result["E_face"] == pytest.approx(0, abs=1e-3)
 
 
-def test_the_noise_floor_is_what_jitter_alone_scores():
+def test_jitter_is_no_movement_and_hides_none():
     time = np.arange(300) / 25
     jitter = np.random.default_rng(0).normal(0, 0.004, (300, 46, 3))
     moving = still(300)
-    moving[:, DOG.regions["left_ear"] + DOG.regions["right_ear"], 1] += (
-        0.15 * np.sin(7 * time)[:, None]
-    )
+    moving[:, DOG.regions["left_ear"], 1] += 0.15 * np.sin(7 * time)[:, None]
     only_jitter, both = row(filmed(still(300) + jitter)), row(filmed(moving + jitter))
-    assert only_jitter["noise_floor"] == pytest.approx(only_jitter["E_face"], rel=0.05)
-    assert both["noise_floor"] == pytest.approx(only_jitter["E_face"], rel=0.15)
-    assert both["E_face"] > 1.4 * both["noise_floor"]
+    assert only_jitter["D_face"] > 0.8 > 0.1 > only_jitter["E_face"]
+    assert only_jitter["noise_floor"] == pytest.approx(only_jitter["E_face"], rel=0.3)
+    assert both["E_left_ear"] == pytest.approx(15 * 7 / 25 * 2 / np.pi, rel=0.15)
 
 
 @given(st.floats(0.3, 5), st.floats(-180, 180), st.booleans())

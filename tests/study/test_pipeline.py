@@ -21,10 +21,12 @@ DOG = mien.load_scheme("dog")
 
 
 def moving(size, *, frames=40, fps=25, faces=1, software="test", **more):
-    """Dogs whose left ear circles by `size` percent of IOD a frame; `size` may vary by frame."""
+    """Dogs whose left ear and jaw circle by `size` percent of IOD a frame, which may vary."""
     angle = np.cumsum(np.broadcast_to(size, frames)) / 10
     points = np.tile(DOG.shape[:, :2] * 100 + 150, (frames, 1, 1))
-    points[:, DOG.regions["left_ear"]] += 10 * np.c_[np.cos(angle), np.sin(angle)][:, None]
+    points[:, DOG.regions["left_ear"] + DOG.jaw] += (
+        10 * np.c_[np.cos(angle), np.sin(angle)][:, None]
+    )
     position = points.transpose(0, 2, 1)[..., None] + 250 * np.arange(faces)
     time = np.arange(frames) / fps
     return build_tracks(

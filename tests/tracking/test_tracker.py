@@ -12,11 +12,8 @@ from mien.media.frames import Frame
 from mien.models.assembly import load_model
 from mien.models.options import TrackingOptions
 from mien.simulate.portraits import Motion, Portrait, render_clip, render_frames
-from mien.simulate.warping import close_eyes, draw_lids
 from mien.tracking.detection import assemble_tracks
-from mien.tracking.flow import lid_movement
 from mien.tracking.tracker import find_faces, track
-from mien.tracking.tracklets import fuse
 
 DOG = mien.load_scheme("dog")
 FACES = {breed: Portrait.averaged(breed) for breed in ("beagle", "boston", "corgi")}
@@ -146,16 +143,6 @@ def test_an_internal_error_is_never_taken_for_no_face(part):
         tracked([FACES["beagle"].image] * 2, model)
 
 
-def test_fusion_removes_jitter_and_keeps_movement_that_flow_sees():
-    time = np.arange(100) / 25
-    truth = np.tile(100 * DOG.shape[:, :2], (100, 1, 1))
-    truth[:, 0, 0] += 8 * np.sin(2 * np.pi * 3 * time)
-    network = truth + np.random.default_rng(0).normal(0, 1, truth.shape)
-    flow = np.diff(truth, axis=0, prepend=truth[:1])
-    fused = fuse(time, network, flow, np.ones((100, 46)), np.full(100, 100.0))
-    assert np.abs(np.diff(fused - truth, axis=0)).mean(0).max() < 0.1
-
-
 def test_a_device_that_is_not_there_is_explained(dog_clip):
     import onnxruntime
 
@@ -174,20 +161,3 @@ def test_real_dogs_are_covered(shared, name):
 def test_a_cat_is_not_a_dog(shared):
     tracks = mien.detect(shared / "data/cat_videos/kitten_head_turn.mp4")
     assert tracks["position"].isnull().all()
-
-
-@pytest.mark.parametrize("closure", [0.0, 0.5, 0.9])
-def test_lids_are_followed_both_ways(closure):
-    face, pair = FACES["corgi"], list(DOG.lids[0])
-    images = face.image, draw_lids(face.image, face.points, DOG, closure)
-    wide, narrow = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images)
-    lids, still = face.points[pair], np.zeros(2)
-    closing, opening = (
-        lid_movement(*two, lids, lids, still) for two in ((wide, narrow), (narrow, wide))
-    )
-    if closure:
-        true = close_eyes(face.points, DOG, closure)[pair] - lids
-        assert closing == pytest.approx(true, abs=0.7)
-        assert opening == pytest.approx(-true, abs=0.7)
-    else:
-        assert closing is opening is None

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,9 @@ class Measure:
     pairs: list[tuple[int, int]]
     along: str  # "distance", or the direction in which first-to-second counts as positive
     description: str
+    # Where the model gives the state that is named, it decides when the length is 0.
+    zero_if: str = ""
+    zero_unless: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,9 @@ class Scheme:
     eye_corners: tuple[int, int]  # outer corners, right then left; their distance is the IOD
     mirror: list[int]  # each point's counterpart on the other side, or itself
     regions: dict[str, list[int]]  # starts with "face", which is every point
+    loose: list[str]  # regions that the head flings about, which E_face leaves out: the ears
+    silhouette: list[str]  # regions whose points border on the background
+    jaw: list[int]  # points just below the line of the lips
     stable: list[int]  # D subtracts their centroid
     rigid: list[int]  # E fits the head on them
     outlines: list[list[int]]
@@ -51,9 +57,11 @@ class Scheme:
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("schemes").glob("*.toml"))}
 DIRECTIONS = ("distance", "up", "down", "outward", "inward")
+_EARS = re.compile(r"(?<![a-z])ears?(?![a-z])", re.IGNORECASE)
+_MEASURE_TEXTS = ("description", "zero_if", "zero_unless")
 _KEYS = {
     *("name", "points", "eye_corners", "mirror", "regions", "stable", "rigid"),
-    *("outlines", "lids", "measures", "shape"),
+    *("outlines", "lids", "measures", "shape", "loose", "silhouette", "jaw"),
 }
 
 
@@ -123,6 +131,11 @@ class _SchemeParser:
         self.problems += [f"{where} takes two points, not {len(r)}" for r in resolved if len(r) > 2]
         return [(row[0], row[1]) for row in resolved if len(row) == 2]
 
+    def region_names(self, key: str, regions: Collection[str], default: list[str]) -> list[str]:
+        names = [str(name) for name in self.table.get(key, default)]
+        self.problems += [f'{key}: "{name}" is no region' for name in names if name not in regions]
+        return names
+
     def mirror(self) -> list[int]:
         other = {"left": "right", "right": "left"}
         mirror = [
@@ -140,7 +153,7 @@ class _SchemeParser:
         if not entry.get("pairs"):
             self.problems.append(f"measure {name} needs pairs of points")
         pairs = self.pairs(f"measure {name}", entry.get("pairs", []))
-        return Measure(pairs, along, entry.get("description", ""))
+        return Measure(pairs, along, *(str(entry.get(key, "")) for key in _MEASURE_TEXTS))
 
     def build(self, text: str) -> Scheme:
         table = self.table
@@ -149,6 +162,8 @@ class _SchemeParser:
         regions = {"face": list(range(len(self.points)))}
         for name, members in table.get("regions", {}).items():
             regions[name] = self.indices(f"region {name}", members)
+        ears = [name for name in regions if _EARS.search(name)]
+        loose = self.region_names("loose", regions, ears)
         shape = np.array(table["shape"], dtype=float) if "shape" in table else None
         if shape is not None and shape.shape != (len(self.points), 3):
             self.problems.append("shape needs one row of x, y, z for each point")
@@ -158,6 +173,9 @@ class _SchemeParser:
             eye_corners=eye_corners[0] if eye_corners else (0, 0),
             mirror=self.mirror(),
             regions=regions,
+            loose=loose,
+            jaw=self.indices("jaw", table.get("jaw", []), 0),
+            silhouette=self.region_names("silhouette", regions, loose),
             stable=self.indices("stable", table["stable"]) if "stable" in table else rigid,
             rigid=rigid,
             outlines=[self.indices("outlines", line) for line in table.get("outlines", [])],

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mien.core.scheme import Scheme
 from mien.io.labels import Labelled
-from mien.measure.movement import mean_present
+from mien.measure.series import mean_present
 from mien.media.frames import Frame
 from mien.media.windows import Points
 from mien.models.interfaces import Face, Model

@@ -15,7 +15,7 @@ from mien.core.scheme import Scheme
 from mien.evaluate.accuracy import best_match, point_errors
 from mien.io.labels import holds_labels, read_labels
 from mien.measure.head import fit_head
-from mien.measure.movement import mean_present
+from mien.measure.series import mean_present
 from mien.media.frames import GREY, Frame, Image
 from mien.media.images import read_image
 from mien.media.windows import Points

@@ -9,11 +9,21 @@ from numpy.typing import NDArray
 from mien.core.errors import InputError
 from mien.core.scheme import Measure, Scheme
 from mien.core.tracks import POSE_SIGNS, scheme_of, signal, source_of, validate_tracks
-from mien.measure.head import Array, HeadFit, fit_head
-from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series, true_runs, unbroken_runs
+from mien.measure.head import Array, fit_head
+from mien.measure.series import (
+    MIN_CONFIDENCE,
+    TURNED_VIEWS,
+    FaceSeries,
+    face_series,
+    mean_present,
+    true_runs,
+    unbroken_runs,
+)
 
 BLINK = "blink"
 SHUT_SHARE, OPEN_SHARE = 0.6, 0.8  # of the individual's usual opening
+UNSURE = (0.3, 0.7)  # a state is off below these chances and on above them
+POSED_VIEWS = (1, *TURNED_VIEWS)  # all but "no head" and "turned away"
 LONGEST_BLINK = 0.5  # seconds; anything longer is an eye closure
 
 
@@ -129,12 +139,16 @@ def _fitted_signals(tracks: xr.Dataset, min_confidence: float) -> dict[str, xr.D
     angles = np.full((frames, 3, individuals), np.nan, np.float32)
     values = np.full((frames, len(names), individuals), np.nan, np.float32)
     for i, series in enumerate(face_series(tracks)):
-        trusted = series.trusted(min_confidence)
-        if trusted.any():
-            head = fit_head(series.points[trusted], scheme)
-            angles[trusted, :, i] = head.pose.angles()
-            for column, measured in enumerate(_measure_all(series, trusted, head)):
-                values[trusted, column, i] = measured
+        posed = series.posed(min_confidence, POSED_VIEWS)
+        if not posed.any():
+            continue
+        head = fit_head(series.points[posed], scheme, series.point_weights()[posed])
+        angles[posed, :, i] = head.pose.angles()
+        frontal = np.full(series.points.shape, np.nan, np.float32)
+        frontal[posed] = head.frontal
+        frontal[~series.confident(min_confidence)] = np.nan
+        for column, measured in enumerate(_measure_all(series, frontal)):
+            values[:, column, i] = measured
     signals = {}
     if scheme.shape is not None:
         signals["head_pose"] = signal(
@@ -148,36 +162,68 @@ def _fitted_signals(tracks: xr.Dataset, min_confidence: float) -> dict[str, xr.D
     return {name: array.assign_coords(coords).rename(name) for name, array in signals.items()}
 
 
-def _measure_all(series: FaceSeries, trusted: NDArray[np.bool_], head: HeadFit) -> Iterator[Array]:
-    scheme = series.scheme
+def _measure_all(series: FaceSeries, frontal: Array) -> Iterator[Array]:
+    scheme, unseen = series.scheme, series.hidden() | series.outside(0)
     for measure in scheme.measures.values():
-        yield 100 * _length(head.frontal, measure, scheme)
+        length = mean_present(_lengths(frontal, unseen, measure, scheme), axis=1)
+        yield 100 * _with_states(length, np.isfinite(frontal).any((1, 2)), measure, series)
     if scheme.lids:
-        opening = np.full(len(trusted), np.nan)
-        opening[trusted] = _length(head.frontal, Measure(scheme.lids, "down", ""), scheme)
-        yield _blinks(opening, series)[trusted]
+        lids = Measure(scheme.lids, "down", "")
+        yield _blinks(_lengths(frontal, unseen, lids, scheme), series)
 
 
-def _length(frontal: Array, measure: Measure, scheme: Scheme) -> Array:
-    starts, ends = (frontal[:, list(side)] for side in zip(*measure.pairs, strict=True))
+def _lengths(frontal: Array, unseen: NDArray[np.bool_], measure: Measure, scheme: Scheme) -> Array:
+    """(frame, pair) lengths; NaN where either point of a pair is unseen."""
+    first, second = (list(side) for side in zip(*measure.pairs, strict=True))
+    starts, ends = frontal[:, first], frontal[:, second]
     dx, dy = np.moveaxis(ends - starts, -1, 0)
-    if measure.along in ("outward", "inward"):
-        midline = frontal[:, list(scheme.eye_corners), 0].mean(1, keepdims=True)
-        outward = np.abs(ends[..., 0] - midline) - np.abs(starts[..., 0] - midline)
-        return (outward if measure.along == "outward" else -outward).mean(1)
-    return {"distance": np.hypot(dx, dy), "down": dy, "up": -dy}[measure.along].mean(1)
+    midline = frontal[:, list(scheme.eye_corners), 0].mean(1, keepdims=True)
+    outward = np.abs(ends[..., 0] - midline) - np.abs(starts[..., 0] - midline)
+    along = {"distance": np.hypot(dx, dy), "down": dy, "up": -dy, "outward": outward}
+    lengths = -outward if measure.along == "inward" else along[measure.along]
+    return np.where(unseen[:, first] | unseen[:, second], np.nan, lengths)
 
 
-def _blinks(opening: Array, series: FaceSeries) -> Array:
-    """Mark brief dips of the eye opening that are seen to begin and to end."""
-    seen = np.isfinite(opening)
+def _with_states(
+    length: Array, there: NDArray[np.bool_], measure: Measure, series: FaceSeries
+) -> Array:
+    """A network places lids and a tongue even where there is no gap or tongue to see."""
+    if measure.zero_if in series.extras:
+        return length * (1 - _holds(series.extras[measure.zero_if]))
+    if measure.zero_unless in series.extras:
+        holds = _holds(series.extras[measure.zero_unless])
+        return np.where(there & (holds == 0), 0, np.abs(length) * holds)
+    return length
+
+
+def _holds(chance: Array) -> Array:
+    return np.interp(chance, UNSURE, (0, 1))
+
+
+def _blinks(gaps: Array, series: FaceSeries) -> Array:
+    """Mark brief dips of every seen eye's gap, that are seen to begin and to end.
+
+    Near profile the far eye collapses, so one eye is no evidence while the other stays open, and
+    the model must also see that the eyes are shut, if it can tell.
+    """
+    seen = np.isfinite(gaps).any(1)
     blinking = np.where(seen, 0.0, np.nan)
-    if not seen.any():
-        return blinking
-    usual = np.quantile(opening[seen], 0.7)
+    usual = [
+        np.quantile(gap[np.isfinite(gap)], 0.7) if np.isfinite(gap).any() else 1 for gap in gaps.T
+    ]
+    opening = np.fmax.reduce(gaps / np.maximum(usual, 1e-6), axis=1)
+    shut = opening < SHUT_SHARE
+    for state in {
+        measure.zero_if
+        for measure in series.scheme.measures.values()
+        if measure.pairs == series.scheme.lids
+    } & series.extras.keys():
+        opening *= 1 - _holds(series.extras[state])
+        frontal = ~np.isin(series.extras.get("view", 0), TURNED_VIEWS)
+        shut = (opening < SHUT_SHARE) & (frontal | (series.extras[state] > UNSURE[0]))
     for run in unbroken_runs(seen, series.segment, series.time):
-        for start, stop in true_runs(opening[run] < OPEN_SHARE * usual) + run.start:
+        for start, stop in true_runs(opening[run] < OPEN_SHARE) + run.start:
             whole = run.start < start and stop < run.stop
             brief = whole and series.time[stop] - series.time[start] <= LONGEST_BLINK
-            blinking[start:stop] = brief and opening[start:stop].min() < SHUT_SHARE * usual
+            blinking[start:stop] = brief and shut[start:stop].any()
     return blinking

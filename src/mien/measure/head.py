@@ -47,9 +47,10 @@ class Pose:
 
 @dataclass(frozen=True)
 class HeadFit:
-    """The pose, and (frame, point, xy) as seen from the front, in IOD."""
+    """The pose, the (point, xyz) head, and (frame, point, xy) as seen from the front, in IOD."""
 
     pose: Pose
+    shape: Array
     frontal: Array
 
 
@@ -61,35 +62,41 @@ def rotation_angles(rotation: Array) -> Array:
     return np.degrees(np.stack([yaw, pitch, roll], axis=-1))
 
 
-def fit_head(points: NDArray[np.floating], scheme: Scheme) -> HeadFit:
-    """Fit (frame, point, xy) pixels, whose rigid points and eye corners must all be present."""
-    sample = points[:: -(-len(points) // SHAPE_FRAMES)].astype(float)
-    turns = scheme.shape is not None
-    shape = _adapted_shape(sample, scheme) if turns else _flat_shape(sample, scheme)
+def fit_head(points: Array, scheme: Scheme, weights: Array | None = None) -> HeadFit:
+    """Fit (frame, point, xy) pixels; missing points are NaN, and `weights` are (frame, point)."""
+    present = np.isfinite(points[:, scheme.rigid, 0])
+    weights = present * (np.float32(1) if weights is None else weights[:, scheme.rigid])
+    some = np.s_[:: -(-len(points) // SHAPE_FRAMES)]
+    sample, turns = points[some].astype(float), scheme.shape is not None
+    shape = _adapted_shape(sample, weights[some], scheme) if turns else _flat_shape(sample, scheme)
     poses, frontal = [], np.empty(points.shape, np.float32)
     for start in range(0, len(points), CHUNK_FRAMES):
-        chunk = points[start : start + CHUNK_FRAMES].astype(float)
-        pose = fit_pose(chunk[:, scheme.rigid], shape[scheme.rigid], turns=turns)
+        rows = np.s_[start : start + CHUNK_FRAMES]
+        chunk = points[rows].astype(float)
+        pose = _fit_pose(chunk[:, scheme.rigid], weights[rows], shape[scheme.rigid], turns=turns)
         poses.append((pose.scale, pose.rotation, pose.shift))
-        frontal[start : start + CHUNK_FRAMES] = _unproject(chunk, pose, shape[:, 2])
-    return HeadFit(Pose(*map(np.concatenate, zip(*poses, strict=True))), frontal)
+        frontal[rows] = _unproject(chunk, pose, shape[:, 2])
+    return HeadFit(Pose(*map(np.concatenate, zip(*poses, strict=True))), shape, frontal)
 
 
-def fit_pose(points: Array, shape: Array, *, turns: bool = True, rounds: int = 7) -> Pose:
+def _fit_pose(
+    points: Array, weights: Array, shape: Array, *, turns: bool = True, rounds: int = 7
+) -> Pose:
     """Fit a (point, xyz) shape to each frame, robustly; `turns` allows yaw and pitch."""
-    pose = _similarity(points, shape)
+    pose = _similarity(points, weights, shape)
     for _ in range(rounds):
-        jacobian, residual, _ = _linearise(points, shape, pose, turns)
+        jacobian, residual, _ = _linearise(points, weights, shape, pose, turns)
         hessian, gradient = _normal_equations(jacobian, residual, pose)
         pose = _moved(pose, np.linalg.solve(hessian, gradient)[..., 0])
     return pose
 
 
-def _similarity(points: Array, shape: Array) -> Pose:
-    seen, flat = points @ (1, 1j), shape[:, :2] @ (1, 1j)
-    centred = flat - flat.mean()
-    factor = seen @ centred.conj() / (centred @ centred.conj())
-    shift = seen.mean(1) - factor * flat.mean()
+def _similarity(points: Array, weights: Array, shape: Array) -> Pose:
+    seen, flat = np.nan_to_num(points) @ (1, 1j), shape[:, :2] @ (1, 1j)
+    share = weights / weights.sum(1, keepdims=True)
+    centred = flat - (share @ flat)[:, None]
+    factor = (share * seen * centred.conj()).sum(1) / (share * np.abs(centred) ** 2).sum(1)
+    shift = (share * seen).sum(1) - factor * (share @ flat)
     roll = np.outer(np.angle(factor), (0, 0, 1))
     return Pose(np.abs(factor) + 1e-9, _rodrigues(roll), np.c_[shift.real, shift.imag])
 
@@ -100,11 +107,14 @@ def _rodrigues(vectors: Array) -> Array:
     return np.eye(3) + np.sinc(angle) * cross + 0.5 * np.sinc(angle / 2) ** 2 * (cross @ cross)
 
 
-def _linearise(points: Array, shape: Array, pose: Pose, turns: bool) -> tuple[Array, Array, Array]:
+def _linearise(
+    points: Array, weights: Array, shape: Array, pose: Pose, turns: bool
+) -> tuple[Array, Array, Array]:
     """Weighted derivatives by (pitch, yaw, roll, log scale, x, y), residuals, and weights."""
     turned = shape @ pose.rotation.mT
     residual = (points - pose.shift[:, None]) / pose.scale[:, None, None] - turned[..., :2]
-    weight = (1 + np.square(residual).sum(-1, keepdims=True) / OUTLIER_IOD**2) ** -0.5
+    residual[weights == 0] = 0
+    weight = np.sqrt(weights / (1 + np.square(residual).sum(-1) / OUTLIER_IOD**2))[..., None]
     x, y, z = np.moveaxis(turned, -1, 0)
     jacobian = np.zeros((*residual.shape, 6))
     if turns:
@@ -142,18 +152,17 @@ def _flat_shape(points: Array, scheme: Scheme) -> Array:
     """The median face with its eye corners at (-0.5, 0) and (0.5, 0), and no depth."""
     seen = points @ (1, 1j)
     right, left = (seen[:, [corner]] for corner in scheme.eye_corners)
-    level = (seen[:, scheme.rigid] - (right + left) / 2) / (left - right)
-    shape = np.zeros((len(scheme.points), 3))
-    shape[scheme.rigid, :2] = np.median(np.stack([level.real, level.imag], axis=-1), axis=0)
-    return shape
+    level = (seen - (right + left) / 2) / (left - right)
+    flat = np.ma.median(np.ma.masked_invalid(np.stack([level.real, level.imag], axis=-1)), axis=0)
+    return np.c_[np.ma.filled(flat, 0), np.zeros(len(flat))]
 
 
-def _adapted_shape(points: Array, scheme: Scheme) -> Array:
+def _adapted_shape(points: Array, weights: Array, scheme: Scheme) -> Array:
     """The scheme's shape, bent toward what the head's turning reveals of this individual."""
     assert scheme.shape is not None
     rigid, prior = scheme.rigid, scheme.shape
     precision, rigid_precision = _shape_precisions(scheme)
-    core, pose = _bundle_adjust(points[:, rigid], prior[rigid], rigid_precision)
+    core, pose = _bundle_adjust(points[:, rigid], weights, prior[rigid], rigid_precision)
     shape = _triangulate(points, pose, prior, precision)
     shape[rigid] = core
     return shape / np.linalg.norm(np.subtract(*shape[list(scheme.eye_corners)]))
@@ -195,12 +204,14 @@ def _triangulate(points: Array, pose: Pose, prior: Array, precision: Array) -> A
     return prior + change.reshape(-1, 3)
 
 
-def _bundle_adjust(points: Array, prior: Array, precision: Array) -> tuple[Array, Pose]:
+def _bundle_adjust(
+    points: Array, weights: Array, prior: Array, precision: Array
+) -> tuple[Array, Pose]:
     """Fit shape and poses together; the poses are eliminated by Schur complement."""
-    shape, pose = prior, fit_pose(points, prior, rounds=5)
+    shape, pose = prior, _fit_pose(points, weights, prior, rounds=5)
     frames, count = points.shape[:2]
     for _ in range(5):
-        by_pose, residual, weight = _linearise(points, shape, pose, turns=True)
+        by_pose, residual, weight = _linearise(points, weights, shape, pose, turns=True)
         by_shape: Array = np.zeros((frames, count, 2, count, 3))
         own = np.arange(count)
         by_shape[:, own, :, own] = (weight[..., None] * pose.rotation[:, None, :2]).swapaxes(0, 1)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mien.core.scheme import Scheme
-from mien.measure.movement import mean_present
-from mien.measure.series import MIN_CONFIDENCE, FaceSeries
+from mien.measure.series import MIN_CONFIDENCE, FaceSeries, mean_present
 from mien.report import Markup, asset, data_block
 
 BUDGET = 7_500_000  # bytes for all of a report's clips, before base64

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from mien.core.errors import InputError
-from mien.core.tracks import logged, scheme_of, signal, source_of, validate_tracks
+from mien.core.tracks import logged, source_of, validate_tracks
 from mien.measure.geometry import face_measures, head_pose
-from mien.measure.movement import measure_movement
+from mien.measure.movement import movement_signal
 from mien.measure.series import MIN_CONFIDENCE, face_series
 from mien.media.video import read_frames
 from mien.signals.channels import medians
@@ -25,7 +25,7 @@ def select(
     From landmarks it also derives "head_pose", "measures" and "movement" (E by region over time).
     """
     validate_tracks(tracks)
-    derived = {"head_pose": head_pose, "measures": face_measures, "movement": _movement}
+    derived = {"head_pose": head_pose, "measures": face_measures, "movement": movement_signal}
     if name in tracks.data_vars:
         trusted = tracks["face_confidence"] >= np.float32(min_confidence)
         values = tracks[name] if trusted.all() else tracks[name].where(trusted)
@@ -38,22 +38,6 @@ def select(
     values = values.copy(deep=False, data=np.asfortranarray(values.values)).rename(name)
     values.attrs["source_file"] = source_of(tracks)
     return values.assign_coords(segment=tracks["segment"].variable)
-
-
-def _movement(tracks: xr.Dataset, *, min_confidence: float) -> xr.DataArray:
-    time, regions = tracks["time"].values, list(scheme_of(tracks).regions)
-    values = np.full((len(time), len(regions), tracks.sizes["individual"]), np.nan)
-    for i, series in enumerate(face_series(tracks)):
-        movement = measure_movement(series, min_confidence=min_confidence)
-        edges = np.flatnonzero(np.diff(movement.run, prepend=-1, append=-1))
-        for steps in map(slice, edges[:-1], edges[1:]):
-            ends = movement.time[steps]
-            rows = slice(*np.searchsorted(time, [ends[0] - 1e-6, ends[-1] + 1e-6]))
-            for column, region in enumerate(regions):
-                speeds = movement.steps[f"E_{region}"][steps]
-                values[rows, column, i] = np.interp(time[rows], ends, speeds)
-    speed = signal(values, "region", regions, units="percent of IOD per 1/25 s")
-    return speed.assign_coords(time=tracks["time"], individual=tracks["individual"])
 
 
 def aligned_hog(tracks: xr.Dataset, source: str | Path) -> xr.DataArray:

@@ -16,6 +16,7 @@ from mien.core.errors import InputError, UsageError
 from mien.core.files import is_image
 from mien.core.tracks import (
     FACE_DIMS,
+    POSITION_DIMS,
     Status,
     build_tracks,
     flags,
@@ -186,6 +187,11 @@ def assemble_tracks(tracked: Tracked, source: str, max_faces: int | None = None)
         values = gather(name, *(len(labels) for labels in (kind.labels, kind.axes) if labels))
         signals[name] = signal(values, kind.dim, kind.labels, kind.axes, units=kind.units)
         signals[name].attrs |= kind.attrs
+    if model.finds_points and len(time) > 1:
+        pixels = {"units": "pixels"}
+        slip, error = gather("slip", count, 2).swapaxes(1, 2), gather("step_error", count)
+        signals["slip"] = xr.DataArray(slip, dims=POSITION_DIMS, attrs=pixels)
+        signals["step_error"] = xr.DataArray(error, dims=("time", *POSITION_DIMS[2:]), attrs=pixels)
     grey = np.array(tracked.brightness, np.float32)
     signals["brightness"] = xr.DataArray(grey, dims="time", attrs={"units": "grey level, 0-255"})
     if "view" in signals:

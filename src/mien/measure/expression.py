@@ -1,0 +1,333 @@
+"""E: how fast each region moves on the head, in the steps where that can be known.
+
+Each point's step is the one that the pixels confirmed or, in other tools' tracks, the change of
+its position. The head's own part is fitted and removed. What is left counts only as far as it
+stands out from that step's noise, since the length of a noisy step is never zero.
+
+Places and steps are complex numbers, x + iy, in frontal IOD, and arrays are (frame, point). The
+constants were tuned on the training photos and `tune` clips of benchmarks/steadiness.py.
+"""
+
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import convolve1d, maximum_filter1d, uniform_filter1d
+
+from mien.core.scheme import Scheme
+from mien.core.tracks import frame_rate, stride_for
+from mien.measure.head import Array, fit_head
+from mien.measure.series import STEP, FaceSeries, joined_to_last, mean_present
+
+Plane = NDArray[np.complexfloating]
+Flags = NDArray[np.bool_]
+Reasons = NDArray[np.int8]
+
+MARGIN = 1  # frames left out on each side of a gap
+EDGE = 0.06  # IOD; a point nearer than this to the picture's edge is outside it
+CONFIRMED_DOUBT = 0.25  # share of the usual confidence that a point needs if pixels confirm it
+
+# A step's noise along one axis. It is made of its standard error, which matching underrates, and
+# of shares of the head's shift, its turn, the misfit of the stiller points, and the point's slip.
+LEAST_NOISE, BY_ERROR = 0.0002, 1.4
+BY_SHIFT, BY_TURN, BY_MISFIT, BY_SLIP = 0.01, 0.03, 0.5, 1.6
+SLIP_SECONDS = 0.5
+BY_JITTER = 0.5  # stands for the standard error in other tracks; less than 1, since it cancels
+MOST_NOISE, MOST_JITTER = 0.012, 0.06  # of confirmed steps, and of any others
+
+# How far a point moves by itself in a usual step: on the face, and on a loose part.
+MOBILITY, LOOSENESS = 0.002, 0.02
+DEPTH_DOUBT, DEPTH_SECONDS = 0.2, 2.0  # a point's depth is known this well, and refitted this often
+DETECTION, SHARPNESS = 1.4, 4  # movement counts half at this multiple of the noise's variance
+# A frozen face reads this multiple of what the rigid points read, and this share of the noise:
+# of all steps, and more of those beside unconfirmed ones.
+FLOOR_BY_RIGID, FLOOR_BY_NOISE, FLOOR_BY_UNCONFIRMED = 1.3, 0.005, 1.0
+
+FASTEST_TURN = 0.1  # radians a step
+JOLT, JOLT_SECONDS = 0.04, 0.2  # a change of the head's step that flings loose parts, and how long
+
+# An unseen point borrows from those near it or its mirror image, if one is within reach.
+NEAR, REACH = 0.1, 0.3
+ENOUGH = 0.8  # share of a region's mobile points that must be seen or have such a stand-in
+CHUNK, OVERLAP = 2048, 128  # frames; bounds memory on long recordings
+
+
+class Why(IntEnum):
+    """Why a region's step is unmeasured."""
+
+    MEASURED = 0
+    NO_FACE = 1
+    DOUBTFUL_FACE = 2
+    BESIDE_A_GAP = 3
+    OUTSIDE_THE_PICTURE = 4
+    HIDDEN = 5
+    DOUBTFUL_POINTS = 6
+    NOT_CONFIRMED_BY_THE_PIXELS = 7
+    TOO_NOISY = 8
+    HEAD_TURNING_TOO_FAST = 9
+    FLUNG_BY_THE_HEAD = 10
+
+
+REASONS = ("", *(why.name.lower().replace("_", " ") for why in list(Why)[1:]))
+
+
+class Expression(NamedTuple):
+    """For the step into each frame. Speeds are in percent of IOD per 1/25 s."""
+
+    time: Array
+    speed: Array  # (frame, region); NaN where unmeasured
+    reason: Reasons  # (frame, region), each a `Why`
+    floor: Array  # (frame,): what a frozen face would read as E_face in this noise
+    size: Array  # (frame,): the frontal IOD in pixels
+    yaw: Array  # (frame,): degrees; NaN for a scheme without depth
+
+
+class _Head(NamedTuple):
+    """For each frame, pixels per IOD and the line of sight; and for each point, what is fixed."""
+
+    scale: Array
+    sight: Array
+    shape: Array
+    jitter: Array | None  # only for tracks without confirmed steps
+
+
+def measure_expression(series: FaceSeries, min_confidence: float) -> Expression:
+    """E for every step of the series, thinned to about 25 Hz."""
+    series = _thinned(series)
+    frames, regions = len(series.time), len(series.scheme.regions)
+    posed = series.posed(min_confidence)
+    reason = _frame_reasons(series, posed)
+    speed, (floor, size, yaw) = np.full((frames, regions), np.nan), np.full((3, frames), np.nan)
+    result = Expression(series.time, speed, reason[:, None].repeat(regions, 1), floor, size, yaw)
+    if not posed.any():
+        return result
+    head = _fit(series, posed, reason == 0)
+    size[:] = head.scale
+    if series.scheme.shape is not None:
+        yaw[posed] = np.degrees(np.arcsin(head.sight[posed, 0].clip(-1, 1)))
+    for first in range(0, frames * (not reason.all()), CHUNK):
+        rows = slice(max(0, first - OVERLAP), first + CHUNK + OVERLAP)
+        near = head._replace(scale=head.scale[rows], sight=head.sight[rows])
+        part = _measure(series[rows], near, reason[rows], min_confidence)
+        for whole, values in zip((speed, result.reason, floor), part, strict=True):
+            whole[first : first + CHUNK] = values[first - rows.start :][:CHUNK]
+    return result
+
+
+def face_points(scheme: Scheme, region: str = "face") -> list[int]:
+    """The points that E averages for a region: for the whole face, all but the loose ones."""
+    loose = {point for name in scheme.loose for point in scheme.regions[name]} - {*scheme.rigid}
+    return [point for point in scheme.regions[region] if region != "face" or point not in loose]
+
+
+def _thinned(series: FaceSeries) -> FaceSeries:
+    stride = stride_for(frame_rate(series.time), 1 / STEP)
+    thin = series[::stride]
+    if stride == 1 or "slip" not in series.extras:
+        return thin
+    between = (np.arange(0, len(series.time), stride) - np.arange(stride)[:, None]).clip(0)
+    slip, error = (series.extras[name][between] for name in ("slip", "step_error"))
+    return replace(thin, extras=thin.extras | {"slip": slip.sum(0), "step_error": error.max(0)})
+
+
+def _frame_reasons(series: FaceSeries, posed: Flags) -> Reasons:
+    clear = ~maximum_filter1d(~posed, 2 * MARGIN + 1)
+    stepped = joined_to_last(clear, series.segment, series.time)
+    causes = [np.isnan(series.confidence), ~posed, ~stepped]
+    return np.select(causes, [Why.NO_FACE, Why.DOUBTFUL_FACE, Why.BESIDE_A_GAP]).astype(np.int8)
+
+
+def _fit(series: FaceSeries, posed: Flags, stepped: Flags) -> _Head:
+    fit = fit_head(series.points[posed], series.scheme, series.point_weights()[posed])
+    scale, sight = np.full(len(posed), np.nan, np.float32), np.zeros((len(posed), 3), np.float32)
+    scale[posed], sight[posed] = fit.pose.scale, fit.pose.rotation[:, 2]
+    jitter = None if "slip" in series.extras else _jitter(series.points, scale, stepped)
+    return _Head(scale, sight, fit.shape.astype(np.float32), jitter)
+
+
+def _jitter(points: Array, scale: Array, stepped: Flags) -> Array:
+    """The standard error that white jitter gives each point's step, along one axis.
+
+    Fourth differences hold 35 times that variance and little smooth movement, and their median
+    ignores blinks.
+    """
+    starts = np.flatnonzero(stepped[1:-3] & stepped[2:-2] & stepped[3:-1] & stepped[4:])
+    starts = starts[:: len(starts) // CHUNK + 1]  # plenty for a median
+    fourths = np.diff(points[starts + np.arange(5)[:, None]], n=4, axis=0)[0]
+    fourths = (fourths - mean_present(fourths, axis=1)[:, None]) / scale[starts, None, None]
+    lengths = np.ma.masked_invalid(np.linalg.norm(fourths, axis=-1))
+    typical = np.ma.median(lengths, axis=0) if len(starts) else np.zeros(points.shape[1])
+    return (np.ma.filled(typical, 0) / np.sqrt(35 * 2 * np.log(2))).astype(np.float32)
+
+
+def _measure(
+    series: FaceSeries, head: _Head, frame_reason: Reasons, min_confidence: float
+) -> tuple[Array, Reasons, Array]:
+    scheme, rate = series.scheme, frame_rate(series.time)
+    reason = _point_reasons(series, head.scale, min_confidence)
+    seen = (reason == 0) & (frame_reason == 0)[:, None]
+    step, variance, slip = _steps(series, head, seen)
+    own, variance, motion = _without_the_head(step, variance, _basis(series, head), scheme, rate)
+    # Lasting movement that slips from where the network sees the point is of something before it.
+    lasting = uniform_filter1d(np.where(seen, own, 0), round(SLIP_SECONDS * rate) | 1, axis=0)
+    noise = np.sqrt(variance + BY_SLIP**2 * (slip * lasting.conj()).real.clip(0))
+    reason[seen & (noise > (MOST_NOISE if head.jitter is None else MOST_JITTER))] = Why.TOO_NOISY
+    seen &= reason == 0
+    speed = _beyond_noise(np.where(seen, own, 0), noise)
+    too_fast, flung = _upheavals(motion, frame_reason == 0, rate)
+    frame_reason = np.where(too_fast, Why.HEAD_TURNING_TOO_FAST, frame_reason)
+    speeds, reasons = [], []
+    for name in scheme.regions:
+        members = face_points(scheme, name)
+        value, enough = _region_mean(speed, seen, members, head.shape, scheme)
+        causes = [frame_reason > 0, ~enough, flung & (name in scheme.loose)]
+        why = np.select(
+            causes, [frame_reason, commonest(reason[:, members].T), Why.FLUNG_BY_THE_HEAD]
+        )
+        reasons.append(why)
+        speeds.append(np.where(why == 0, value, np.nan))
+    face = face_points(scheme)
+    unconfirmed = (reason[:, face] == Why.NOT_CONFIRMED_BY_THE_PIXELS).mean(1)
+    typical = mean_present(np.where(seen, noise, np.nan)[:, face], axis=1)
+    floor = (FLOOR_BY_NOISE + FLOOR_BY_UNCONFIRMED * unconfirmed) * typical
+    floor += FLOOR_BY_RIGID * speed[:, scheme.rigid].mean(1)
+    return 100 * np.transpose(speeds), np.transpose(reasons), 100 * floor
+
+
+def commonest(reasons: Reasons) -> NDArray[np.intp]:
+    """The `Why` that occurs most often along the first axis, `MEASURED` aside."""
+    return np.argmax([(reasons == why).sum(0) for why in list(Why)[1:]], axis=0) + 1
+
+
+def _plane(xy: Array) -> Plane:
+    return (xy[..., 0] + 1j * xy[..., 1]).astype(np.complex64)
+
+
+def _point_reasons(series: FaceSeries, scale: Array, min_confidence: float) -> Reasons:
+    extras, edge = series.extras, EDGE * scale[:, None, None]
+    least = min_confidence * (CONFIRMED_DOUBT if "slip" in extras else 1)
+    at_a_frame = {
+        Why.OUTSIDE_THE_PICTURE: series.outside(edge),
+        Why.HIDDEN: series.hidden(),
+        Why.DOUBTFUL_POINTS: extras["confidence"] < np.float32(least),
+    }
+    causes = {why: bad | np.roll(bad, 1, axis=0) for why, bad in at_a_frame.items()}
+    if "slip" in extras:
+        causes[Why.NOT_CONFIRMED_BY_THE_PIXELS] = np.isnan(extras["step_error"])
+    return np.select(list(causes.values()), list(causes)).astype(np.int8)
+
+
+def _steps(series: FaceSeries, head: _Head, seen: Flags) -> tuple[Plane, Array, Plane]:
+    """Steps per 1/25 s; their variance, infinite if unseen; and their slips on the face."""
+    place = _plane(series.points)
+    pace = (STEP / np.diff(series.time, prepend=np.nan))[:, None].astype(np.float32)
+    unit = pace / head.scale[:, None]
+    if head.jitter is None:
+        slip, error = _plane(series.extras["slip"]) * unit, series.extras["step_error"] * unit
+        error *= BY_ERROR
+    else:
+        slip, error = np.zeros_like(place), BY_JITTER * head.jitter * pace
+    step = np.diff(place, axis=0, prepend=place[:1]) * unit + slip
+    variance = np.where(seen, error**2 + LEAST_NOISE**2, np.inf)
+    slip = np.where(seen, slip, 0)
+    slip -= slip.sum(1, keepdims=True) / seen.sum(1, keepdims=True).clip(1)
+    return np.where(seen, step, 0), variance, slip
+
+
+def _basis(series: FaceSeries, head: _Head) -> Plane:
+    """(frame, point, 3): a rigid move is shift * 1 + spin * place + turn * depth."""
+    rigid, place = series.scheme.rigid, _plane(series.points)
+    arms = np.nan_to_num(place) - np.ma.masked_invalid(place[:, rigid]).mean(1).filled(0)[:, None]
+    depth = head.sight @ (head.shape - head.shape[rigid].mean(0)).T
+    arms = arms * np.nan_to_num(1 / head.scale)[:, None]
+    return np.stack([np.ones_like(arms), arms, depth], axis=-1).astype(np.complex64)
+
+
+def _without_the_head(
+    step: Plane, variance: Array, basis: Plane, scheme: Scheme, rate: float
+) -> tuple[Plane, Array, Plane]:
+    """Each point's own step and its variance, and the head's (frame, 3) shift, spin and turn.
+
+    The fit is robust, and starts from the rigid points alone.
+    """
+    face = face_points(scheme)
+    mobility = np.full(len(scheme.points), LOOSENESS, np.float32)
+    mobility[face], mobility[scheme.rigid] = MOBILITY, 0
+    prior, depth_variance = basis[..., 2].real.copy(), np.float32(DEPTH_DOUBT**2)
+    spread = variance + (20 * mobility) ** 2 + 0.003**2
+    for refit_depth in (False, False, True, False, True, False):
+        weighted = basis.conj().mT * (1 / spread)[:, None]
+        inverse = np.linalg.inv(weighted @ basis + np.diag(np.float32([1, 1, 30])))
+        motion = inverse @ (weighted @ step[..., None])
+        own, turn = step - (basis @ motion)[..., 0], motion[:, 2]
+        if refit_depth:
+            unexplained = variance + _smoothed(np.where(variance < np.inf, np.abs(own) ** 2, 0), 7)
+            parallax = own + turn * (basis[..., 2].real - prior)
+            change, depth_variance = _depths(parallax, turn, unexplained, rate)
+            basis[..., 2] = prior + change
+        spread = (
+            variance + mobility**2 + depth_variance * np.abs(turn) ** 2 / 4 + np.abs(own) ** 2 / 2
+        )
+    misfits = np.sort(np.where(variance < np.inf, np.abs(own), np.inf)[:, face], axis=1)
+    misfit = np.take_along_axis(misfits, np.isfinite(misfits).sum(1, keepdims=True) // 4, 1)
+    shared = np.hstack([BY_SHIFT * motion[:, 0], BY_TURN * turn, BY_MISFIT * misfit.clip(0, 1)])
+    of_fit = ((basis @ inverse) * basis.conj()).real.sum(-1)
+    return own, variance + of_fit + (np.abs(shared) ** 2).sum(1, keepdims=True), motion[..., 0]
+
+
+def _smoothed(values: Array, frames: int) -> Array:
+    return uniform_filter1d(values, max(frames, 1), axis=0).clip(min=values.min())
+
+
+def _depths(parallax: Plane, turn: Plane, unexplained: Array, rate: float) -> tuple[Array, Array]:
+    """How much deeper each point lies than was thought, and the variance of that.
+
+    A point that moves by itself has much `unexplained` variance, and so keeps its depth: else a
+    swinging ear could be explained away. Four steps' errors count as one, since they last.
+    """
+    frames = round(DEPTH_SECONDS * rate)
+    power, pull = (
+        frames / 4 * _smoothed((values * turn.conj()).real / unexplained, frames)
+        for values in (turn, parallax)
+    )
+    variance = 1 / (power + DEPTH_DOUBT**-2)
+    return pull * variance, variance
+
+
+def _beyond_noise(own: Plane, noise: Array) -> Array:
+    """The length of each step that is no noise.
+
+    Jitter goes to and fro and so cancels over three steps, as real movement does not.
+    """
+    lasting = np.abs(convolve1d(own, [0.25, 0.5, 0.25], axis=0) * (1 / noise)) ** 2
+    odds = (convolve1d(lasting, [0.1, 0.25, 0.3, 0.25, 0.1], axis=0) / DETECTION) ** SHARPNESS
+    return np.abs(own) * odds / (1 + odds)
+
+
+def _upheavals(motion: Plane, stepped: Flags, rate: float) -> tuple[Flags, Flags]:
+    """Steps in which the head turns too fast to follow; and those in which it flings the ears."""
+    motion = np.where(stepped[:, None], motion, np.nan)
+    too_fast = np.abs(motion[:, 2]) > FASTEST_TURN
+    jolt = np.linalg.norm(np.diff(motion, axis=0, prepend=motion[:1]), axis=1) * rate * STEP > JOLT
+    return too_fast, maximum_filter1d(jolt | too_fast, 2 * round(JOLT_SECONDS * rate) + 1)
+
+
+def _region_mean(
+    values: Array, seen: Flags, members: list[int], shape: Array, scheme: Scheme
+) -> tuple[Array, Flags]:
+    """The mean over all members, seen or not; and whether enough was seen for it to hold.
+
+    Unseen rigid points count as still, and `values` must be 0 for unseen points.
+    """
+    mobile = [point for point in members if point not in scheme.rigid] or members
+    flat = _plane(shape)
+    distance = np.minimum(
+        *(abs(flat[mobile, None] - to[mobile]) for to in (flat, flat[scheme.mirror]))
+    )
+    nearness = (distance**2 + NEAR**2) ** -2
+    borrowed = values[:, mobile] @ nearness / (seen[:, mobile] @ nearness + 1e-9)
+    total = values[:, members].sum(1) + (borrowed * ~seen[:, mobile]).sum(1)
+    covered = seen[:, mobile] @ (distance < REACH).astype(np.float32) > 0
+    return total / len(members), covered.mean(1) >= ENOUGH
