@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from mien import InputError, UsageError, load_scheme, signals
 from mien.core.tracks import build_tracks, signal
+from mien.simulate import example_tracks
 
 TIME = np.arange(500) / 25
 
@@ -253,3 +254,34 @@ def test_movement_shows_which_region_moves_and_when():
     assert (
         movement.sel(region="left_ear")[:25].max() < 1e-3 > movement.sel(region="right_ear").max()
     )
+
+
+def test_one_channel_takes_its_baseline_from_another_clip():
+    one = {"unit": "a", "individual": "1"}
+    close(signals.baseline(make([5, 6]).sel(one), make([1, 2, 9]).sel(one)), [3, 4])
+
+
+def test_select_follows_edited_points_and_not_a_stored_copy():
+    tracks = example_tracks()
+    tracks["measures"] = before = signals.select(tracks, "measures").drop_vars("segment")
+    upper_lids = ["left_upper_lid", "right_upper_lid"]
+    tracks["position"].loc[{"space": "y", "keypoint": upper_lids}] -= 5  # percent of the IOD
+    change = signals.select(tracks, "measures") - before
+    close(change.sel(measure="eye_opening"), np.full(50, 5), 0.5)
+
+
+def test_select_blanks_hidden_points_and_keeps_the_view_of_a_doubtful_face():
+    tracks = example_tracks()
+    tracks["visibility"] = tracks["confidence"].where(tracks["keypoint"] != "chin", 0)
+    tracks["view"] = xr.full_like(tracks["status"], 3)
+    blank = signals.select(tracks, "position").isnull().any(["time", "space", "individual"])
+    assert tracks["keypoint"][blank].values.tolist() == ["chin"]
+    tracks["face_confidence"][:] = 0.1
+    close(signals.select(tracks, "view"), np.full(50, 3))
+
+
+@pytest.mark.parametrize(("frames", "rate"), [(23, 5), (23, 10), (3, 1)])
+def test_downsampling_gives_each_bins_mean(frames, rate):
+    values = np.random.default_rng(0).random((frames, 2))
+    expected = pd.DataFrame(values).groupby(np.arange(frames) * rate // 25).mean()
+    close(signals.resample(make(values), rate), expected)

@@ -98,6 +98,6 @@ def _store(entry: Input, load: LoadOptions, folder: Path, overlay: bool) -> Path
     elif overlay:
         from mien.plot.overlay import write_overlay
 
-        draw = partial(write_overlay, entry.path, tracks, rate=load.rate)
+        draw = partial(write_overlay, tracks, entry.path)
         write_drawn(folder, entry, draw, key=tracks.attrs["content_hash"], mark=OVERLAY_MARK)
     return tracks_path(folder, entry)

@@ -19,15 +19,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the table, and store it with its plot."""
+    from mien.core.files import atomic_path
     from mien.evaluate.robustness import stress_test
     from mien.io.tables import write_csv
     from mien.models.assembly import load_model
-    from mien.plot.charts import write_degradation_plot
+    from mien.plot.charts import robustness
 
     model = load_model(shared.tracking_options(arguments))
     with progress_bar("Spoiling pictures") as advance:
         table = stress_test(model, arguments.pictures, limit=arguments.limit, on_progress=advance)
     write_csv(table, arguments.out / "robustness.csv")
-    write_degradation_plot(table, arguments.out / "robustness.svg")
+    with atomic_path(arguments.out / "robustness.svg") as partial:
+        robustness(table).savefig(partial)
     print(table.to_string(index=False, float_format="{:.2f}".format))
     return 0

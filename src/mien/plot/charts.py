@@ -1,24 +1,27 @@
 """Charts of signals, and of a model's robustness."""
 
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib import color_sequences
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from mien.core.errors import UsageError
-from mien.core.files import atomic_path
 from mien.measure.series import true_runs
 from mien.signals.channels import Channels, mean_and_sd, ticks
 from mien.signals.features import wavelet
 
-MOST_IN_LEGEND = 12
+_LINE = "signal"  # tells these lines from any others on the axes
+_COLOURS = color_sequences["tab10"]
+_DASHES = ["-", (0, (5, 2)), (0, (1, 1.5)), (0, (6, 1.5, 1, 1.5)), (0, (2.5, 3)), (0, (10, 2))]
+MOST_IN_LEGEND, _LEGEND_ROWS = len(_COLOURS) * len(_DASHES), 20
 _SCORES = {
     "detection_AP": "detection AP",
     "NME": "landmark error\n(% of IOD)",
@@ -49,29 +52,57 @@ def plain(text: object) -> str:
 
 
 def timeseries(signal: xr.DataArray, *, ax: Axes | None = None) -> Axes:
-    """A line for each channel, broken wherever the track is; stretches without values are grey."""
+    """A line for each channel, broken wherever the track is; stretches without values are grey.
+
+    Args:
+        signal: Any signal. Up to 60 lines, those of earlier calls included, differ in colour or
+            dashes and are named in the legend.
+        ax: Where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import mien
+        >>> from matplotlib.figure import Figure
+        >>> pose = mien.signals.select(mien.simulate.example_tracks(), "head_pose")
+        >>> ax = mien.plot.timeseries(pose, ax=Figure().subplots())
+        >>> [line.get_label() for line in ax.lines]
+        ['yaw', 'pitch', 'roll']
+    """
     channels = Channels(signal)
     ax, time, people = given_or_new(ax), channels.time, channels.individuals
     prefixes = [f"#{name} " for name in people] if len(people) > 1 else [""]
     names = [plain(prefix + label) for prefix in prefixes for label in channels.labels]
-    lines = {}
-    for rows, runs in channels.runs():
+    runs_of = {row: runs for rows, runs in channels.runs() for row in np.arange(len(names))[rows]}
+    for row, name in enumerate(names):
+        runs, (dash, colour) = runs_of[row], divmod(len(ax.lines) % MOST_IN_LEGEND, len(_COLOURS))
         stops = [run.stop for run in runs]
         alone = [run.start + n for n, run in enumerate(runs) if run.stop - run.start == 1]
-        x, style = np.insert(time, stops, np.nan), ".-" if alone else "-"
-        for row in np.arange(len(names))[rows]:
-            y = np.insert(channels.values[row], stops, np.nan)
-            (lines[row],) = ax.plot(x, y, style, markevery=alone, lw=1, label=names[row])
+        x, y = (np.insert(values, stops, np.nan) for values in (time, channels.values[row]))
+        dots = {"marker": ".", "markevery": alone} if alone else {}
+        ax.plot(x, y, c=_COLOURS[colour], ls=_DASHES[dash], lw=1.2, label=name, gid=_LINE, **dots)
     gaps = true_runs(np.isnan(channels.values).min(axis=0))
     edges = time[(gaps - [1, 0]).clip(0, len(time) - 1)]
     spans = [(start, stop - start) for start, stop in edges]
     ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), color="0.9", lw=0, zorder=0)
-    if len(names) <= MOST_IN_LEGEND:
-        handles = [lines[row] for row in range(len(names))]
-        ax.legend(handles, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    _legend(ax, [line for line in ax.lines if line.get_gid() == _LINE])
     ax.set(xlabel="time (s)", ylabel=plain(signal.attrs.get("units", "")))
     ax.margins(x=0)
     return ax
+
+
+def _legend(ax: Axes, lines: list[Line2D]) -> None:
+    title = None
+    if len(lines) > MOST_IN_LEGEND:
+        lines, title = [], f"{len(lines)} lines;\nselect up to {MOST_IN_LEGEND}\nto tell them apart"
+    labels, columns = (
+        [str(line.get_label()) for line in lines],
+        (len(lines) - 1) // _LEGEND_ROWS + 1,
+    )
+    look: dict[str, Any] = {"frameon": False, "fontsize": "small", "handlelength": 3}
+    look |= {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    ax.legend(lines, labels, title=title, ncols=max(1, columns), **look)
 
 
 def spectrogram(
@@ -83,7 +114,21 @@ def spectrogram(
 ) -> Axes:
     """One channel's wavelet magnitude by time and frequency; gaps are grey.
 
-    By default the frequencies run from what the longest run can hold to 0.4 of the frame rate.
+    Args:
+        signal: A signal of one channel and one individual.
+        frequencies: In Hz; by default from what the longest run can hold to 0.4 of the frame rate.
+        cycles: The wavelet's length. More cycles resolve frequency better, and time worse.
+        ax: Where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import mien
+        >>> from matplotlib.figure import Figure
+        >>> pose = mien.signals.select(mien.simulate.example_tracks(), "head_pose")
+        >>> mien.plot.spectrogram(pose.sel(angle="yaw"), ax=Figure().subplots()).get_ylabel()
+        'frequency (Hz)'
     """
     channels = Channels(signal)
     if len(channels.values) != 1:
@@ -115,7 +160,24 @@ def spectrogram(
 
 
 def bars(signal: xr.DataArray, *, time: float | None = None, ax: Axes | None = None) -> Axes:
-    """A bar for each unit, emotion or other channel: at the frame nearest `time`, or its mean."""
+    """A bar for each unit, emotion or other channel, and a colour for each individual.
+
+    Args:
+        signal: Any signal.
+        time: Show the frame nearest this second; by default the mean over time.
+        ax: Where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import mien
+        >>> from matplotlib.figure import Figure
+        >>> pose = mien.signals.select(mien.simulate.example_tracks(), "head_pose")
+        >>> ax = mien.plot.bars(pose, time=0, ax=Figure().subplots())
+        >>> round(ax.patches[0].get_width())  # degrees of yaw
+        -10
+    """
     if time is not None:
         signal = signal.isel(time=[nearest_record(signal["time"].values, time)])
     channels = Channels(signal)
@@ -137,8 +199,22 @@ def nearest_record(times: np.ndarray, time: float) -> int:
     return int(np.abs(times - time).argmin())
 
 
-def write_degradation_plot(table: pd.DataFrame, path: Path) -> None:
-    """A row of panels for each score and a column for each experiment; dashes mark clean scores."""
+def robustness(table: pd.DataFrame) -> Figure:
+    """The figure of `mien robustness`: how a model's scores fall as pictures are spoiled.
+
+    Args:
+        table: From `mien.train.stress_test`, or robustness.csv as pandas reads it.
+
+    Returns:
+        A figure with a row of panels for each score and a column for each experiment. Dashes mark
+        the scores on clean pictures.
+
+    Examples:
+        >>> import mien, pandas as pd
+        >>> rows = {"test": ["clean", "blur", "blur"], "level": ["", "2", "8"], "NME": [4, 5, 9]}
+        >>> mien.plot.robustness(pd.DataFrame(rows)).axes[0].get_xlabel()
+        'blur (% of IOD)'
+    """
     is_clean = table["test"] == "clean"
     tests = dict(list(table[~is_clean].groupby("test", sort=False)))
     scores = [score for score in _SCORES if score in table]
@@ -149,10 +225,13 @@ def write_degradation_plot(table: pd.DataFrame, path: Path) -> None:
     )
     for score, panels in zip(scores, grid, strict=True):
         for (test, rows), axes in zip(tests.items(), panels, strict=True):
-            axes.bar(rows["level"], rows[score], color="#3d7fb8")
+            axes.bar(
+                [str(level).removesuffix(".0") for level in rows["level"]],
+                rows[score],
+                color="#3d7fb8",
+            )
             axes.axhline(table.loc[is_clean, score].iloc[0], color="0.2", ls="--", lw=1)
             axes.spines[["top", "right"]].set_visible(False)
             axes.set(xlabel=_TESTS.get(test, test), ylabel=_SCORES[score])
             axes.label_outer()
-    with atomic_path(path) as partial:
-        figure.savefig(partial)
+    return figure

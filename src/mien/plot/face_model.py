@@ -51,9 +51,22 @@ def action_points(units: Units) -> np.ndarray:
 def action_face(
     units: Units, *, style: str = "lines", title: str | None = None, ax: Axes | None = None
 ) -> Figure:
-    """Draw units such as {"AU06": 0.8, "AU12": 1}, on `ax` if given.
+    """Draw a human face that shows action units.
 
-    `style` is "lines", "arrows" (from the neutral face) or "muscles" (a heat map).
+    Args:
+        units: Activations from 0 to 1, such as {"AU06": 0.8, "AU12": 1}, or one frame of one
+            individual's `action_units`. Units that are missing or NaN are at rest.
+        style: "lines", "arrows" (from the neutral face) or "muscles" (a heat map).
+        title: Written above the face.
+        ax: Where to draw; by default a new figure.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import mien
+        >>> mien.plot.action_face({"AU06": 0.8, "AU12": 1}, title="smile").axes[0].get_title()
+        'smile'
     """
     levels, ax = _levels(units), ax or _new_axes(style)
     _draw(ax, levels, style)
@@ -69,9 +82,23 @@ def animate_action_face(
     seconds: float = 1.0,
     fps: float = 20.0,
 ) -> None:
-    """Write a .gif or .mp4 of one individual's `action_units`, played at its own speed.
+    """Write a film of a human face that shows action units.
 
-    A list of faces, or a table with a row for each, eases from one to the next in `seconds`.
+    Args:
+        units: One individual's (time, unit) `action_units`, played at their own speed; or faces as
+            for `action_face`, in a list or as a table's rows, which ease from one to the next.
+        path: A .gif (of at most 1,500 frames) or an .mp4.
+        style: "lines", "arrows" (from the neutral face) or "muscles" (a heat map).
+        seconds: From one face of a list or table to the next.
+        fps: The film's frames a second.
+
+    Examples:
+        >>> import mien, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     film = pathlib.Path(folder, "smile.gif")
+        ...     mien.plot.animate_action_face([{}, {"AU12": 1}], film, fps=2)
+        ...     film.exists()
+        True
     """
     path = Path(path)
     if path.suffix.lower() not in (".gif", ".mp4"):

@@ -21,9 +21,10 @@ from mien.core.tracks import POSE_SIGNS, scheme_of, source_of, validate_tracks
 from mien.measure.geometry import head_pose
 from mien.measure.head import fit_head
 from mien.measure.movement import dynamics, mean_present
-from mien.measure.series import MIN_CONFIDENCE, face_series
-from mien.media.video import read_frames
+from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, face_series
+from mien.media.video import tracked_frames
 from mien.plot.charts import bars, given_or_new, nearest_record, plain
+from mien.plot.overlay import caption
 from mien.plot.study import WIDTH, styled
 from mien.signals.from_tracks import select
 
@@ -48,18 +49,34 @@ def detections(
 ) -> Axes:
     """Each face's points, box, name and pose axes, beside bars of its units and emotions.
 
-    `picture` is the video or photo that was tracked, or an RGB array. `time` defaults to the first
-    frame with most faces. The axes point forward (blue), up (green) and to the subject's left.
+    Hidden points are grey rings, and a doubtful face has a dotted box. The pose axes point forward
+    (blue), up (green) and to the subject's left (red).
+
+    Args:
+        tracks: From `mien.detect` or `mien.read`.
+        picture: The video or photo that was tracked, or a (row, column, rgb) array.
+        time: In seconds; by default the first frame with most faces.
+        with_bars: False leaves the bars out.
+        ax: Where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import mien
+        >>> from matplotlib.figure import Figure
+        >>> tracks = mien.simulate.example_tracks()
+        >>> mien.plot.detections(tracks, time=1, ax=Figure().subplots()).texts[0].get_text()
+        '#1 1.00'
     """
     validate_tracks(tracks)
     faces = tracks["face_confidence"].notnull().sum("individual").values
     record = int(faces.argmax()) if time is None else nearest_record(tracks["time"].values, time)
     moment = tracks.isel(time=[record])
     if isinstance(picture, str | Path):
-        (frame,) = read_frames(Path(picture), indices=moment["frame"].values)
-        if not frame.planes:
-            raise InputError(f"{picture}: frame {frame.index} is damaged")
-        picture = frame.whole()[0]
+        if not (found := dict(tracked_frames(moment, Path(picture)))):
+            raise InputError(f"{picture}: frame {moment['frame'].item()} is damaged")
+        picture = found[0].whole()[0]
     ax = given_or_new(ax, figsize=(12, 5), layout=None, gridspec_kw={"left": 0.02, "right": 0.97})
     _as_picture(ax)
     if picture is not None:
@@ -87,16 +104,23 @@ def _as_picture(ax: Axes) -> None:
 
 def _draw_face(ax: Axes, face: xr.Dataset, colour: str) -> None:
     points = face["position"].values[0, :, :, 0].T if "position" in face else np.empty((0, 2))
+    hidden = np.zeros(len(points), bool)
+    if "visibility" in face:
+        hidden = face["visibility"].values.ravel() < LEAST_VISIBILITY
+    seen = np.where(hidden[:, None], np.nan, points)
     for line in scheme_of(face).outlines if "scheme" in face.attrs else []:
-        ax.plot(*points[line].T, color=colour, lw=0.8)
-    ax.plot(*points.T, ".", color=colour, ms=3)
+        ax.plot(*seen[line].T, color=colour, lw=0.8)
+    ax.plot(*seen.T, ".", color=colour, ms=3)
+    ax.plot(*points[hidden].T, "o", color="0.6", ms=3, mew=0.5, fillstyle="none")
     corners = face["box"].values.reshape(2, 2) if "box" in face else points
     if not np.isfinite(corners).any():
         return
     low, high = np.nanmin(corners, axis=0), np.nanmax(corners, axis=0)
-    style = "-" if face["face_confidence"].item() >= MIN_CONFIDENCE else ":"
+    view = face["view"].item() if "view" in face else 0
+    text, trusted = caption(face["individual"].item(), face["face_confidence"].item(), view)
+    style = "-" if trusted else ":"
     ax.add_patch(Rectangle(tuple(low), *(high - low), fill=False, ec=colour, ls=style))
-    label, backing = plain(f"#{face['individual'].item()}"), {"fc": colour, "lw": 0, "pad": 1}
+    label, backing = plain(text), {"fc": colour, "lw": 0, "pad": 1}
     ax.text(low[0], low[1], label, color="white", size=8, va="bottom", bbox=backing)
     if (angles := _pose(face)) is not None:
         centre = np.nanmean(points, axis=0) if len(points) else (low + high) / 2
@@ -107,11 +131,9 @@ def _draw_face(ax: Axes, face: xr.Dataset, colour: str) -> None:
 
 def _pose(face: xr.Dataset) -> np.ndarray | None:
     """Yaw, pitch and roll. Angles whose signs are another tool's own are not drawn."""
-    if "head_pose" in face and face["head_pose"].attrs.get("positive") == POSE_SIGNS:
-        return face["head_pose"].values.ravel()
-    if "scheme" in face.attrs and scheme_of(face).shape is not None:
-        return head_pose(face).values.ravel()
-    return None
+    seen = "head_pose" in face and face["head_pose"].attrs.get("positive") == POSE_SIGNS
+    can_fit = "scheme" in face.attrs and scheme_of(face).shape is not None
+    return head_pose(face).values.ravel() if seen or can_fit else None
 
 
 def pose_axes(angles: np.ndarray) -> np.ndarray:
@@ -135,7 +157,26 @@ def face_heatmap(
     label: str = "",
     ax: Axes | None = None,
 ) -> Axes:
-    """An individual's average face, with regions coloured by `values`; by default, by their E."""
+    """An individual's average face, with each region coloured by a value.
+
+    Args:
+        tracks: From `mien.detect` or `mien.read`, with landmarks.
+        values: By region of the scheme; by default each region's E. One without a value is grey.
+        individual: Whose face; by default the first.
+        label: For the colour bar.
+        ax: Where to draw; by default a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import mien
+        >>> from matplotlib.figure import Figure
+        >>> tracks = mien.simulate.example_tracks()
+        >>> ax = mien.plot.face_heatmap(tracks, {"left_ear": 2}, ax=Figure().subplots())
+        >>> ax.texts[0].get_text()
+        '2.00'
+    """
     everyone = {series.individual: series for series in face_series(tracks)}
     name = next(iter(everyone)) if individual is None else individual
     if name not in everyone:
@@ -145,9 +186,9 @@ def face_heatmap(
         raise InputError(f"{source_of(tracks)}: individual {name} has no trusted frame")
     if values is None:
         row = dynamics(tracks.sel(individual=[name])).iloc[0]
-        if row["reason"]:
-            raise InputError(f"{source_of(tracks)}: {row['reason']}")
         values = {region: row[f"E_{region}"] for region in list(scheme.regions)[1:] or ["face"]}
+        if np.isnan(list(values.values())).all():
+            raise InputError(f"{source_of(tracks)}: {row['reason_face']}")
         label = label or "E (percent of IOD per 1/25 s)"
     if unknown := [region for region in dict(values) if region not in scheme.regions]:
         raise UsageError(f"no region {unknown[0]!r}; there are {', '.join(scheme.regions)}")
@@ -193,18 +234,19 @@ def _draw_regions(
     axes: Axes, scheme: Scheme, points: np.ndarray, values: ByRegion, colours: ScalarMappable
 ) -> None:
     _as_picture(axes)
-    hulls = {}
-    for region, value in values.items():
-        members = points[scheme.regions[region]]
-        members = members[np.isfinite(members).all(1)]
-        if len(members) and np.isfinite(value):
-            hulls[region] = cv2.convexHull(members.astype(np.float32))[:, 0]
+    # Regions without a value are drawn too, or a larger one's colour would show through them.
+    seen = {name: points[scheme.regions[name]] for name in [*list(scheme.regions)[1:], *values]}
+    seen = {name: members[np.isfinite(members).all(1)] for name, members in seen.items()}
+    hulls = {n: cv2.convexHull(m.astype(np.float32))[:, 0] for n, m in seen.items() if len(m)}
     for region in sorted(hulls, key=lambda name: -cv2.contourArea(hulls[name])):
-        hull, colour = hulls[region], colours.to_rgba(np.array(values[region]))
+        hull, value, members = hulls[region], values.get(region, np.nan), seen[region]
+        colour = colours.to_rgba(np.array(value)) if np.isfinite(value) else "0.92"
         axes.add_patch(Polygon(hull, color=colour, lw=6, joinstyle="round"))
-        backing = {"boxstyle": "round,pad=0.12", "fc": "white", "alpha": 0.8, "lw": 0}
-        x, y = hull[:, 0].mean(), hull[:, 1].min()
-        label = f"{values[region]:.2f}"
-        axes.text(x, y, label, ha="center", va="center", size=8, bbox=backing)
+        if np.isfinite(value):
+            # On a point of its own, central and high: the middle of a jaw's hull is the nose.
+            away = np.abs(members - (members[:, 0].mean(), members[:, 1].min())) @ (4, 1)
+            x, y = members[away.argmin()]
+            backing = {"boxstyle": "round,pad=0.12", "fc": "white", "alpha": 0.8, "lw": 0}
+            axes.text(x, y, f"{value:.2f}", ha="center", va="center", size=8, bbox=backing)
     for line in [points[line] for line in scheme.outlines] or [points]:
         axes.plot(*line.T, "-" if scheme.outlines else ".", c="#333333", lw=0.7)

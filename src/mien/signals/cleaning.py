@@ -333,15 +333,26 @@ def _bin_means(channels: Channels, edges: Array) -> tuple[Array, NDArray[np.intp
     frames = len(channels.time)
     starts = np.searchsorted(channels.time, edges - 0.05 / channels.rate)
     sizes = np.diff(starts, append=frames)
-    means = np.full((len(channels.values), len(starts)), np.nan, channels.values.dtype)
+    means = np.empty((len(channels.values), len(starts)), channels.values.dtype)
     for rows, number in channels.run_numbers():
         begins = np.diff(number, prepend=-2) != 0
         begins[starts] = True
         pieces = np.flatnonzero(begins)
         lengths = np.diff(pieces, append=frames)
         bins = np.searchsorted(starts, pieces, side="right") - 1
-        most = (number[pieces] >= 0) & (2 * lengths > sizes[bins])
-        sums = np.add.reduceat(channels.values[rows], pieces, axis=1)
-        cells = np.ix_(np.arange(len(means))[rows], bins[most])
-        means[cells] = sums[:, most] / lengths[most].astype(sums.dtype)
+        (most,) = np.nonzero((number[pieces] >= 0) & (2 * lengths > sizes[bins]))
+        piece, count = np.zeros(len(starts), np.intp), np.full(len(starts), np.nan, means.dtype)
+        piece[bins[most]], count[bins[most]] = most, lengths[most]
+        sums = _sums(channels.values[rows], pieces)
+        means[rows] = sums.take(piece, axis=1, mode="clip") / count
     return means, np.minimum(starts + sizes // 2, frames - 1)
+
+
+def _sums(values: Array, starts: NDArray[np.intp]) -> Array:
+    """Of each row, from each start to the next."""
+    sizes = np.diff(starts)
+    if not len(sizes) or (sizes != sizes[0]).any():
+        return np.add.reduceat(values, starts, axis=1)
+    # Stretches of one size are the usual case, and a product is four times as fast.
+    blocks = values[:, : starts[-1]].reshape(len(values), -1, sizes[0])
+    return np.c_[blocks @ np.ones(sizes[0], values.dtype), values[:, starts[-1] :].sum(axis=1)]

@@ -1,39 +1,51 @@
 """Signals that come from tracks: a chosen variable, the face's HOG, and units above a neutral."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 from mien.core.errors import InputError
-from mien.core.tracks import logged, source_of, validate_tracks
-from mien.measure.geometry import face_measures, head_pose
+from mien.core.tracks import logged, source_of
+from mien.measure.geometry import signal_of
 from mien.measure.movement import movement_signal
-from mien.measure.series import MIN_CONFIDENCE, face_series
-from mien.media.video import read_frames
+from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, face_series
+from mien.media.video import tracked_frames
 from mien.signals.channels import medians
 from mien.signals.hog import FEATURES, face_hog
 
 MOST_HOG_VALUES = 1_000_000_000  # 4 GB
+_ABOUT_DOUBT = ("view", "visibility")
 
 
 def select(
     tracks: xr.Dataset, name: str, *, min_confidence: float = MIN_CONFIDENCE
 ) -> xr.DataArray:
-    """A variable of the tracks, NaN in doubtful frames, and carrying the track's segments.
+    """Take one signal from tracks.
 
-    From landmarks it also derives "head_pose", "measures" and "movement" (E by region over time).
+    Args:
+        tracks: From `mien.detect` or `mien.read`.
+        name: Any variable of the tracks; or "head_pose", "measures" or "movement" (E by region at
+            each frame), which follow the present points and scheme.
+        min_confidence: Frames whose face confidence is lower are NaN, except in "view" and
+            "visibility".
+
+    Returns:
+        A (time, label, individual) signal with its `units`, and with the track's `segment`, which
+        tells the filters where it breaks. A hidden point's "position" is NaN.
+
+    Examples:
+        >>> import mien
+        >>> tracks = mien.simulate.example_tracks()
+        >>> dict(mien.signals.select(tracks, "head_pose").sizes)
+        {'time': 50, 'angle': 3, 'individual': 1}
     """
-    validate_tracks(tracks)
-    derived = {"head_pose": head_pose, "measures": face_measures, "movement": movement_signal}
-    if name in tracks.data_vars:
-        trusted = tracks["face_confidence"] >= np.float32(min_confidence)
-        values = tracks[name] if trusted.all() else tracks[name].where(trusted)
-    elif name in derived:
-        values = derived[name](tracks, min_confidence=min_confidence)
-    else:
-        known = dict.fromkeys([*tracks.data_vars, *(derived if "scheme" in tracks.attrs else ())])
-        raise InputError(f'{source_of(tracks)}: has no "{name}", only {", ".join(map(str, known))}')
+    derive = movement_signal if name == "movement" else partial(signal_of, name=name)
+    # These say why a face is doubtful, so they matter most where it is.
+    values = derive(tracks, min_confidence=0 if name in _ABOUT_DOUBT else min_confidence)
+    if name == "position" and "visibility" in tracks:
+        values = values.where(~(tracks["visibility"] < LEAST_VISIBILITY))
     # With time last in memory, no later step has to rearrange the values.
     values = values.copy(deep=False, data=np.asfortranarray(values.values)).rename(name)
     values.attrs["source_file"] = source_of(tracks)
@@ -41,10 +53,22 @@ def select(
 
 
 def aligned_hog(tracks: xr.Dataset, source: str | Path) -> xr.DataArray:
-    """HOG as (time, feature, individual), from the video or picture that the tracks came from.
+    """Histograms of oriented gradients of each face, aligned and masked to the hull of its points.
 
-    Each face is aligned, masked to the convex hull of its points and described by 5,408 values.
-    They are NaN where there is no face.
+    Args:
+        tracks: From `mien.detect` or `mien.read`, with landmarks.
+        source: The video or picture that they came from.
+
+    Returns:
+        (time, feature, individual), with 5,408 features; NaN where there is no face.
+
+    Examples:
+        >>> import mien, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     clip = pathlib.Path(folder, "rex.mp4")
+        ...     _ = mien.simulate.render_clip(clip, seconds=0.08)
+        ...     mien.signals.aligned_hog(mien.detect(clip), clip).shape
+        (2, 5408, 1)
     """
     faces = face_series(tracks)
     shape = (tracks.sizes["time"], FEATURES, len(faces))
@@ -54,14 +78,10 @@ def aligned_hog(tracks: xr.Dataset, source: str | Path) -> xr.DataArray:
             "take the tracks in parts, as in sel(time=slice(0, 600))"
         )
     values = np.full(shape, np.nan, np.float32)
-    records = {int(index): record for record, index in enumerate(tracks["frame"].values)}
-    for frame in read_frames(Path(source), indices=records):
-        record = records[frame.index]
-        if tracks.attrs.get("width", frame.width) != frame.width:
-            raise InputError(f"{source}: its size is not that of the picture that was tracked")
+    for record, frame in tracked_frames(tracks, Path(source)):
         for column, face in enumerate(faces):
             points, scheme = face.points[record], face.scheme
-            if frame.planes and np.isfinite(points[scheme.rigid]).all() and scheme.iod(points) > 0:
+            if np.isfinite(points[scheme.rigid]).all() and scheme.iod(points) > 0:
                 values[record, :, column] = face_hog(frame, points, scheme)
     coords = {name: tracks[name] for name in ("time", "individual")}
     dims, attrs = ("time", "feature", "individual"), {"units": "normalised gradient"}
@@ -69,9 +89,25 @@ def aligned_hog(tracks: xr.Dataset, source: str | Path) -> xr.DataArray:
 
 
 def relative_to_neutral(tracks: xr.Dataset, neutral: xr.Dataset) -> xr.Dataset:
-    """Rescale one person's action units so that their median in `neutral` is 0 and 1 stays 1.
+    """Rescale one person's action units so that their resting face is 0, and 1 stays 1.
 
-    `neutral` is a photo or clip of the same person, from the same models.
+    Args:
+        tracks: Of one individual, with `action_units` from 0 to 1.
+        neutral: Tracks of a photo or clip of the same person at rest, from the same models. The
+            median of its confident frames is the resting face.
+
+    Returns:
+        The tracks with rescaled `action_units`.
+
+    Examples:
+        >>> import mien, xarray as xr
+        >>> tracks = mien.simulate.example_tracks()
+        >>> values = xr.DataArray([0.2], {"unit": ["AU12"]}, attrs={"units": "0-1"})
+        >>> values = values.broadcast_like(tracks["status"]).transpose("time", "unit", ...)
+        >>> rest = tracks.assign(action_units=values)
+        >>> smile = tracks.assign(action_units=values.copy(data=3 * values))
+        >>> round(mien.relative_to_neutral(smile, rest)["action_units"].mean().item(), 3)
+        0.5
     """
     for each in (tracks, neutral):
         if "action_units" not in each:
