@@ -19,6 +19,14 @@ def shared():
     return folder
 
 
+@pytest.fixture(autouse=True)
+def parquet_needs_its_extra(request):
+    """Skips the cases of any test whose parameter is "parquet"."""
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if any(isinstance(value, str) and value == "parquet" for value in parameters.values()):
+        pytest.importorskip("pyarrow", reason="Parquet needs the formats extra")
+
+
 @pytest.fixture(scope="session")
 def paper_clips(shared, tmp_path_factory):
     """The dynamics paper's 230 landmark files, unpacked."""

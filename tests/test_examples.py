@@ -1,3 +1,5 @@
+import ast
+import re
 import runpy
 from pathlib import Path
 
@@ -6,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
+import mien
 from mien.media.images import read_image
 from mien.media.video import write_video
 from mien.simulate.portraits import Motion, Portrait, render_frames
@@ -18,6 +21,31 @@ def example():
     plt.switch_backend("agg")
     yield lambda name, *arguments: runpy.run_path(EXAMPLES / f"{name}.py")["main"](*arguments)
     plt.close("all")
+
+
+def is_exported(dotted):
+    """Whether each step from one of mien's packages is to a name that it exports."""
+    found = mien
+    for part in dotted.split(".")[1:]:
+        if not isinstance(found, type(mien)):
+            break
+        if part not in getattr(found, "__all__", ()):
+            return False
+        found = getattr(found, part)
+    return True
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_examples_use_only_exported_names(path):
+    text = path.read_text(encoding="utf-8")
+    used = re.findall(r"\bmien(?:\.\w+)+", text) + [
+        f"{node.module}.{alias.name}"
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "mien"
+        for alias in node.names
+    ]
+    assert used and [name for name in used if not is_exported(name)] == []
+    assert not is_exported("mien.study.pipeline.run_study")
 
 
 def test_compare_conditions_finds_the_planted_effect_and_no_other(example):

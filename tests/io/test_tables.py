@@ -1,6 +1,5 @@
 import datetime
 
-import openpyxl
 import pandas as pd
 import pytest
 
@@ -38,7 +37,7 @@ def test_variants_read_as_the_clean_table(tmp_path, text, encoding):
 
 
 def test_workbook_cells_become_text_with_their_row_numbers(tmp_path):
-    book = openpyxl.Workbook()
+    book = pytest.importorskip("openpyxl", reason="needs openpyxl, from the test extra").Workbook()
     book.active.append(["Notes come first"])
     sheet = book.create_sheet()
     for row in (["Title"], [], ["File", "Subject", "end"], [12, "007", 1.5]):

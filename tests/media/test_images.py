@@ -1,5 +1,4 @@
 import numpy as np
-import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,7 +21,10 @@ def assert_grey(path, expected=GREY):
 @pytest.mark.parametrize("suffix", ["jpg", "heic"])
 @pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (8, 1), (3, 2), (6, 3)])
 def test_exif_rotation_is_applied_once(tmp_path, suffix, orientation, turns):
-    pillow_heif.register_heif_opener()
+    if suffix == "heic":
+        pytest.importorskip(
+            "pillow_heif", reason="HEIC needs the heic extra"
+        ).register_heif_opener()
     exif = Image.Exif()
     exif[0x0112] = orientation
     Image.fromarray(GREY).convert("RGB").save(

@@ -289,8 +289,7 @@ def test_openface_3(load, separator):
 @pytest.mark.parametrize("layout", ["sleap", "instances", "points", "frames"])
 @pytest.mark.parametrize("tracked", [True, False])
 def test_sleap_ios_csv_equals_its_project(tmp_path, layout, tracked):
-    import sleap_io as sio
-
+    sio = pytest.importorskip("sleap_io", reason="needs sleap-io, from the test extra")
     skeleton, video = sio.Skeleton(["ear", "nose"]), sio.Video("rex.mp4", open_backend=False)
     dogs = [sio.Track(name) if tracked else None for name in ("rex", "bo")]
 

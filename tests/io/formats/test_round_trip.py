@@ -89,7 +89,7 @@ def test_deeplabcut_csv_opens_as_deeplabcut_opens_it(tmp_path, individuals):
 
 
 def test_deeplabcut_csv_opens_in_sleap_io(tmp_path):
-    import sleap_io
+    sleap_io = pytest.importorskip("sleap_io", reason="needs sleap-io, from the test extra")
     from PIL import Image
 
     pictures = [f"labeled-data/clip/img{number}.png" for number in range(6)]

@@ -98,8 +98,7 @@ def test_coco_categories_are_read_one_at_a_time(formats):
 
 @pytest.mark.parametrize("name", ["deepof_mouse", "predictions_1.2.7_provenance_and_tracking"])
 def test_sleap_projects_equal_sleap_io(formats, name):
-    import sleap_io
-
+    sleap_io = pytest.importorskip("sleap_io", reason="needs sleap-io, from the test extra")
     labels = sleap_io.load_slp(str(formats / f"sleap/{name}.slp"), open_videos=False)
     expected, tracks = (
         labels.numpy(return_confidence=True),
