@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mien.behaviour.learned import LearnedScores, read_learned
+from mien.behaviour.sources import VIEWS
 from mien.core.errors import InputError, UsageError, blaming
 from mien.core.events import MARKS, behaviour_key
 from mien.core.files import check_file, read_text
@@ -57,7 +58,7 @@ class Definition:
     longest: float | None = None
     gap: float = 0.0
     smooth: float = 0.0
-    views: tuple[int, ...] = (1, 2, 3)
+    views: tuple[int, ...] = VIEWS
     shows: tuple[str, ...] = ()
     least_rate: float = 0.0
     offered: bool = True

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mien.behaviour.definitions import ALL, Asked, Criterion, Definition, Ethogram, load_ethogram
 from mien.behaviour.learned import FAMILY
-from mien.behaviour.sources import Array, Sources
+from mien.behaviour.sources import Array, Sources, usual
 from mien.core.errors import InputError, notice
 from mien.core.events import Bouts, Coding, Spans, events_table, merged, union, without
 from mien.core.tracks import source_of
@@ -122,18 +122,15 @@ def frame_scores(way: Definition, sources: Sources, extra: Mapping[str, Array]) 
         values = extra[test.signal] if test.signal in extra else sources[test.signal]
         values = np.where(seen, values, np.nan)
         if test.from_usual:
-            values = values - sources.usual(values)
+            values = values - usual(values, sources.rate)
         elif test.of_usual:
-            values = values / np.maximum(sources.usual(values), 1e-6)
+            values = values / np.maximum(usual(values, sources.rate), 1e-6)
         return test.score(np.abs(values) if test.absolute else values)
 
     scores = np.min([score(test) for test in way.when], axis=0)
     if way.or_when:
         other = np.min([score(test) for test in way.or_when], axis=0)
         scores = np.where(other > BEGINS, np.fmax(scores, other), scores)
-    if (frames := round(way.smooth * sources.rate) | 1) > 1:
-        smooth = pd.DataFrame(scores).rolling(frames, 1, center=True).median().to_numpy()
-        scores = np.where(np.isnan(scores), np.nan, smooth)
     return scores
 
 
@@ -142,6 +139,8 @@ def bouts_of(
 ) -> Bouts:
     """The events in one individual's frame scores. A frame lasts until the next one."""
     seen = np.isfinite(score)
+    if (window := round(way.smooth * rate) | 1) > 1:
+        score = np.where(seen, pd.Series(score).rolling(window, 1, center=True).median(), np.nan)
     follows = np.diff(time) <= _HOLE / rate
     frames = np.c_[time, np.where(np.r_[follows, False], np.roll(time, -1), time + 1 / rate)]
     runs = true_runs(score > GOES_ON)

@@ -15,6 +15,7 @@ from mien.measure.movement import movement_signal
 from mien.measure.series import MIN_CONFIDENCE
 
 TURNED_VIEWS, LEAST_VISIBILITY = (2, 3), 0.5
+VIEWS = (1, 2, 3)  # all but a head that is turned away
 USUAL_SECONDS = 30  # around each moment; posture and camera change more slowly than behaviour
 _MAX_LABELS = 100  # more is an embedding
 
@@ -73,7 +74,7 @@ class Sources:
             return array.values.astype(float)
         return array.values[:, array[array.dims[1]].values.tolist().index(label)].astype(float)
 
-    def in_view(self, views: Sequence[int], shows: Sequence[str] = ()) -> NDArray[np.bool_]:
+    def in_view(self, views: Sequence[int] = VIEWS, shows: Sequence[str] = ()) -> NDArray[np.bool_]:
         """Where the face is trusted and in one of `views`, with one of the points in sight.
 
         Face confidence falls in profile though the model still sees the head, so it is not asked.
@@ -91,9 +92,10 @@ class Sources:
             seen &= (self.tracks["visibility"].values[:, points] >= LEAST_VISIBILITY).any(1)
         return seen
 
-    def usual(self, values: Array) -> Array:
-        """Each individual's median around each moment; in a short clip, that of the whole clip."""
-        stride = max(1, round(self.rate / 5)) if self.time[-1] - self.time[0] > USUAL_SECONDS else 1
-        frames = round(USUAL_SECONDS * self.rate / stride) | 1
-        medians = pd.DataFrame(values[::stride]).rolling(frames, 1, center=True).median()
-        return medians.ffill().to_numpy().repeat(stride, axis=0)[: len(values)]
+
+def usual(values: Array, rate: float) -> Array:
+    """Each column's median around each frame; in a short clip, that of the whole clip."""
+    stride = max(1, round(rate / 5)) if len(values) > USUAL_SECONDS * rate else 1
+    frames = round(USUAL_SECONDS * rate / stride) | 1
+    medians = pd.DataFrame(values[::stride]).rolling(frames, 1, center=True).median()
+    return medians.ffill().bfill().to_numpy().repeat(stride, axis=0)[: len(values)]

@@ -12,6 +12,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -109,6 +110,17 @@ def is_project(path: Path) -> bool:
     return path.suffix.lower() in (".boris", ".json", ".gz")
 
 
+def holds_events(path: Path) -> bool:
+    """Whether it is a BORIS project, or a table with a column of behaviours."""
+    with suppress(InputError):
+        return is_project(path) or bool(_export_table(path))
+    return False
+
+
+def _export_table(path: Path) -> Table:
+    return read_table(path, required=["behavior"], aliases=_ALIASES, used=_USED.fullmatch)
+
+
 def read_observed(path: Path) -> pd.DataFrame:
     """`observed` rows for the videos that BORIS says were coded, with a project's ethogram."""
     with blaming(path, "not a BORIS file, or a damaged one"):
@@ -135,7 +147,7 @@ def _project_videos(path: Path) -> Iterator[tuple[str, str, str, float, float]]:
 
 
 def _export_videos(path: Path) -> Iterator[tuple[str, str, str, float, float]]:
-    cells = read_table(path, required=["behavior"], aliases=_ALIASES, used=_USED.fullmatch).cells
+    cells = _export_table(path).cells
     described = cells.filter(["observation", "source", "media_duration_s"]).drop_duplicates()
     for row in described.to_dict("records"):
         for file, seconds in zip(*_first_player(row), strict=False):
@@ -236,7 +248,7 @@ def _project_events(
 
 
 def _read_export(path: Path, durations: Mapping[str, float]) -> Iterator[Observation]:
-    table = read_table(path, required=["behavior"], aliases=_ALIASES, used=_USED.fullmatch)
+    table = _export_table(path)
     cells = table.cells
     if "start" not in cells and "time" not in cells:
         raise InputError(f'{path}: has no column "Start (s)", "start" or "Time"')

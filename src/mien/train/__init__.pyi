@@ -1,3 +1,4 @@
+from .behaviours import train_behaviours as train_behaviours
 from .companions import evaluate as evaluate
 from .companions import read_codes as read_codes
 from .companions import read_labels as read_labels

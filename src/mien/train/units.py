@@ -1,7 +1,7 @@
 """Action-unit classifiers: from coded frames to a folder that `--unit-model` takes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -157,12 +157,13 @@ def _copy_tree(nodes: Any, heap: Arrays, source: int = 0, place: int = 0) -> Non
 
 @dataclass(frozen=True)
 class UnitTraining:
-    """What `train_units` found; both tables are also in its folder.
+    """What `train_units` or `train_behaviours` found; both tables are also in its folder.
 
     Attributes:
         scores: A row for each unit: `frames`, `present`, and on held-out subjects `precision`,
-            `recall`, `f1` and `auc`, beside `f1_if_always_present`.
-        skipped: A row for each coded frame that was not used, with its `reason`.
+            `recall`, `f1` and `auc`, beside `f1_if_always_present`. For behaviours, the columns
+            of `mien.agreement` on held-out subjects.
+        skipped: A row for each coded frame or file that was not used, with its `reason`.
     """
 
     scores: pd.DataFrame
@@ -253,14 +254,21 @@ def _face_finding(given: TrackingOptions) -> TrackingOptions:
     return TrackingOptions(**kept, unit_model=OFF, emotion_model=OFF)
 
 
-def _check(codes: Codes, out: Path, options: TrackingOptions, classifier: str, folds: int) -> None:
+def check_request(
+    out: Path, files: Sequence[str], options: TrackingOptions, classifier: str
+) -> None:
+    """Refuse what cannot be learned, or would replace a model's `files` or its scores."""
     if classifier not in CLASSIFIERS:
         raise UsageError(f'classifier must be {" or ".join(CLASSIFIERS)}, not "{classifier}"')
     if options.landmarker == OFF:
         raise UsageError("learning units needs landmarks, and the landmarker is off")
-    for name in (SETTINGS_FILE, ARRAYS_FILE, SCORES_FILE, SKIPPED_FILE):
+    for name in (*files, SCORES_FILE, SKIPPED_FILE):
         if (out / name).exists():
             raise UsageError(f"{out / name}: already exists; choose another folder")
+
+
+def _check(codes: Codes, out: Path, options: TrackingOptions, classifier: str, folds: int) -> None:
+    check_request(out, (SETTINGS_FILE, ARRAYS_FILE), options, classifier)
     assign_folds(codes.rows["subject"], folds=folds)
     if not _learnable(codes.present, codes.rows["subject"]):
         raise InputError(
