@@ -14,6 +14,8 @@ from mien.cli import main
 from mien.core.errors import UsageError
 from mien.core.tracks import build_tracks, signal
 from mien.media.video import read_frames, write_video
+from mien.study.clips import THRESHOLD, _Recording
+from mien.study.footage import Stretch
 from mien.study.pipeline import run_study
 from mien.study.plan import AnalysisOptions
 
@@ -128,6 +130,24 @@ def test_an_effect_that_rests_on_doubtful_frames_fails_that_check(run):
     checks = study.tables["checks"].query("outcome == 'E_face'").set_index("check")["agrees"]
     assert checks["confidence at least 0.7"] == "no"
     assert "It fails" in study.findings[0]
+
+
+def test_a_region_that_cannot_be_seen_has_its_reason_and_each_threshold_its_value(run):
+    confidence = np.ones((40, len(DOG.points), 1))
+    confidence[:, DOG.regions["left_ear"]] = 0.1
+    confidence[20:, DOG.jaw] = 0.65
+    tracks = moving(np.repeat([1, 3], 20), confidence=confidence)
+    study = run({"a.nc": tracks})
+    clip = study.clips.iloc[0]
+    assert clip[["excluded", "reason_left_ear", "coverage_left_ear"]].tolist() == [
+        "",
+        "doubtful points",
+        0,
+    ]
+    assert "no E for left_ear: doubtful points" in study.report.read_text("utf-8")
+    rows, _ = _Recording(tracks, ()).clip(0, Stretch(slice(0, 40), np.zeros(40, bool)))
+    by_threshold = {row[THRESHOLD]: row["E_nose_mouth"] for row in rows}
+    assert by_threshold[0.5] == by_threshold[0.6] > 1.5 * by_threshold[0.7]
 
 
 def test_windows_and_trials(run):

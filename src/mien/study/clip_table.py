@@ -16,7 +16,16 @@ from mien.measure.series import MIN_CONFIDENCE
 from mien.report.player import Footage
 from mien.stats.layout import level_name, natural_key
 from mien.study.clip_signals import SignalKey
-from mien.study.clips import ALL_EXCLUDED, FOOTAGE, NOTES, OTHER_CONFIDENCES, THRESHOLD, Listed, Row
+from mien.study.clips import (
+    ALL_EXCLUDED,
+    FOOTAGE,
+    NOTES,
+    OTHER_CONFIDENCES,
+    STILLS,
+    THRESHOLD,
+    Listed,
+    Row,
+)
 from mien.study.design import CLIP_KEY, EXCLUDE, FPS, StudyDesign
 from mien.study.observations import (
     counting_notes,
@@ -231,7 +240,7 @@ def _why_lacking(
 ) -> pd.Series:
     reason = table["reason"]
     if measures and (own := f"reason_{measures[0].variable.column.removeprefix('E_')}") in table:
-        reason = reason.where(reason != "", table[own])
+        reason = table[own].where((table[own] != "") & ~reason.isin([STILLS, ALL_EXCLUDED]), reason)
     reason = reason.replace("", "the outcome was not measured")
     if not measures or measures[0].is_movement:
         return reason

@@ -149,11 +149,15 @@ class _Recording:
 
     def clip(self, index: int, stretch: Stretch) -> tuple[list[Row], Playback | None]:
         """The values at each confidence threshold, and what the player shows at the usual one."""
-        rows, by_mask, playback = list[Row](), dict[bytes, Row](), None
+        rows, by_mask, playback = list[Row](), dict[tuple, Row](), None
         face = _within(self.faces[index], stretch) if self.faces else None
         for threshold in (MIN_CONFIDENCE, *OTHER_CONFIDENCES):
             confident = self.confidence[stretch.records, index] >= np.float32(threshold)
-            if (mask := confident.tobytes()) not in by_mask:
+            mask = (
+                confident.tobytes(),
+                threshold if face and _has_doubtful_points(face, threshold) else None,
+            )
+            if mask not in by_mask:
                 movement = measure_movement(face, min_confidence=threshold) if face else None
                 by_mask[mask] = self._values(index, stretch, confident, movement)
                 if not rows and len(confident):
@@ -244,6 +248,12 @@ def _within(face: FaceSeries, stretch: Stretch) -> FaceSeries:
         breaks = (np.diff(face.segment) != 0) | alone[1:] | alone[:-1]
         face = replace(face, segment=np.r_[0, breaks.cumsum()])
     return face[stretch.records]
+
+
+def _has_doubtful_points(face: FaceSeries, threshold: float) -> bool:
+    """Whether the threshold may bear on single points of E, besides whole frames."""
+    counted = face.confident(threshold) | (face.extras.get("view", 0) > 0)
+    return bool((face.extras["confidence"][counted] < np.float32(threshold)).any())
 
 
 def _changes(light: NDArray[np.floating], records: NDArray[np.intp]) -> NDArray[np.floating]:

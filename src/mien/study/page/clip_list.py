@@ -53,7 +53,9 @@ def clips(results: StudyResults) -> Iterator[str]:
         names += ["steps"] if results.shown[0].is_movement else []
         shown = used[names].assign(file=linked(results, used["file"]))
         shown = shown.drop(columns=["individual"] * (used["individual"].nunique() == 1))
-        percent = {name: "{:.0%}".format for name in names if name.startswith("coverage")}
+        if results.shown[0].is_movement and any(gaps := [_unmeasured(rows[n]) for n in used.index]):
+            shown["note"] = ["; ".join(own) for own in gaps]
+        percent = {coverage_column(results): "{:.0%}".format}
         caption = "The clips used. Click a file to see it, or a column's name to sort by it."
         table = report.table(shown, caption=caption, formats={**_FORMATS, **percent})
         yield Markup('<div id="clip-table">{}</div>').format(table)
@@ -70,8 +72,24 @@ def _values(results: StudyResults) -> list[str]:
     names += ["noise_floor"] if "E_face" in names else []
     if not (table["end"] > table["start"]).any():
         return names
-    own = [f"coverage_{name[2:]}" for name in names if name.startswith("E_")]
-    return [*names, *([name for name in own if name in table] or ["coverage"])]
+    return [*names, coverage_column(results)]
+
+
+def coverage_column(results: StudyResults) -> str:
+    """The column that says how much of each clip the leading outcome was measured in."""
+    lead = results.shown[0].variable.column if results.shown else "D_face"
+    if lead.startswith("E_"):
+        return f"coverage_{lead[2:]}"
+    return "coverage" if lead.startswith("D_") else "face_share"
+
+
+def _unmeasured(row: dict[str, Any]) -> list[str]:
+    """Which regions have no E in a clip that counts, and why."""
+    regions: dict[str, list[str]] = {}
+    for name, why in row.items():
+        if name.startswith("reason_") and why:
+            regions.setdefault(why, []).append(name.removeprefix("reason_"))
+    return [f"no E for {', '.join(names)}: {why}" for why, names in regions.items()]
 
 
 def _facts(
@@ -79,9 +97,9 @@ def _facts(
 ) -> dict[str, Any]:
     facts = [f"{name} {row[name]}" for name in labels]
     for name in values:
-        share = name.startswith("coverage")
+        share = name.startswith(("coverage", "face_share"))
         facts.append(f"{name} {f'{row[name]:.0%}' if share else report.format_number(row[name])}")
-    facts += [f"left out: {row['excluded']}"] if row["excluded"] else []
+    facts += [f"left out: {row['excluded']}"] if row["excluded"] else _unmeasured(row)
     facts += results.remarks.get(row["file"], [])
     return {"facts": " \u00b7 ".join(facts), "used": not row["excluded"]}
 

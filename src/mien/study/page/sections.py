@@ -59,8 +59,9 @@ def _findings(results: StudyResults, found: list[Finding], drawings: Drawings) -
         yield report.callout(paragraph(report.strong(finding.claim)), *lines, kind=finding.kind)
     if any(measure.is_movement for measure in results.shown):
         yield paragraph(
-            "E is how far the landmarks move once the head's own motion is taken out. D, the "
-            "published measure, takes out only its shifts, so it also rises when the head turns. "
+            "E is how far the landmarks move once the head's own motion is taken out, wherever "
+            "they can be seen well; E_face leaves out a dog's ears, which the head can fling. D, "
+            "the published measure, takes out only the head's shifts, so it also rises in turns. "
             "Both are in percent of the distance between the eyes per 1/25 s.",
             muted=True,
         )
@@ -101,9 +102,10 @@ def _sample(results: StudyResults) -> Iterator[str]:
     if "subject" in used:
         figures["subjects"] = f"{used['subject'].nunique()} of {clips['subject'].nunique()}"
     if (used["end"] > used["start"]).any():
-        minutes = (used["duration"] * used["coverage"]).sum() / 60
+        coverage = used[clip_list.coverage_column(results)]
+        minutes = (used["duration"] * coverage).sum() / 60
         figures["usable minutes"] = report.format_number(minutes)
-        figures["median coverage"] = f"{used['coverage'].median():.0%}"
+        figures["median coverage"] = f"{coverage.median():.0%}"
     if used["noise_floor"].notna().any():
         figures["median noise floor"] = report.format_number(used["noise_floor"].median())
     yield report.tiles(figures)

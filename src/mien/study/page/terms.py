@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from mien.report import Markup, paragraph, strong
 
 _MEANINGS = {
-    "coverage": "the share of a clip's time in which the face could be measured",
+    "coverage": "the share of a clip's time in which the face, or a region, could be measured",
+    "face_share": "the share of a clip's frames that have a confident face",
     "steps": "the 1/25 s intervals between usable frames, over which movement is measured",
     "noise floor": "the E that the tracker's jitter alone would give",
     "abs_yaw": "how far the head is turned from the camera, to either side, in degrees",
