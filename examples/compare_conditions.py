@@ -39,7 +39,7 @@ def main():
     measures = ["mean_AU04", "mean_AU12"]
     test = mien.stats.ttest(table, measures, by="behavior")
     print(test.round(3).to_string(index=False))
-    print(mien.stats.predict(table, "behavior", measures).scores.round(2))
+    print(mien.stats.predict(table, "behavior", measures, permutations=49).summary.round(2))
     smiles = {name: signal.sel(unit="AU12") for name, signal in signals.items()}
     print(mien.stats.isc(smiles).summary.round(3).to_string(index=False))
     return test

@@ -63,7 +63,11 @@ def plan_study(
         What `mien.stats.simulate_power` returns.
 
     Examples:
-        >>> plan_study("results", effect="20%").needed  # doctest: +SKIP
+        `plan_study("results", effect="20%").needed` takes some seconds. It needs a finished run:
+
+        >>> plan_study("nowhere")  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        mien.core.errors.UsageError: nowhere: holds no fitted model ...
     """
     path = Path(results, MODEL)
     if not path.is_file():
