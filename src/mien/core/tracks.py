@@ -7,7 +7,7 @@ There is a record for every analysed frame, with or without a face.
 import json
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 POSITION_DIMS = ("time", "space", "keypoint", "individual")
 FACE_DIMS = ("time", "individual")
 POSE_SIGNS = "yaw: nose to the subject's left; pitch: nose up; roll: tilt to the subject's left"
+
+Timed = TypeVar("Timed", xr.Dataset, xr.DataArray)  # tracks, or one signal
 
 
 class Status(IntEnum):
@@ -196,7 +198,7 @@ def scheme_of(tracks: xr.Dataset) -> Scheme:
     return scheme
 
 
-def logged(tracks: xr.Dataset, operation: str, **settings: Any) -> xr.Dataset:
+def logged(tracks: Timed, operation: str, **settings: Any) -> Timed:
     """The tracks with one more entry in their log of operations."""
     log = [*json.loads(tracks.attrs.get("log", "[]")), {"operation": operation, **settings}]
     return tracks.assign_attrs(log=json.dumps(log, default=str))

@@ -121,7 +121,7 @@ class Video(ExitStack):
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise InputError(f"{path}: holds no video that can be decoded")
-            self._stream, self._codec = stream, stream.codec_context
+            self._container, self._stream, self._codec = container, stream, stream.codec_context
             check_pixels(path, self._codec.width, self._codec.height)
             self.push(unless_usable.pop_all())
         self._codec.thread_type, self._codec.thread_count = "AUTO", threads
@@ -136,7 +136,7 @@ class Video(ExitStack):
         self._skipping = can_skip and (self._stride > 1 or bool(indices))
 
     def _read_timing(self, filmed_fps: float | None) -> None:
-        stream, container = self._stream, self._stream.container
+        stream, container = self._stream, self._container
         average, base = float(stream.average_rate or stream.guessed_rate or 25), stream.base_rate
         # The last frame's length is often stored wrongly, which puts the average a little off.
         stored = float(base) if base and abs(float(base) / average - 1) < 0.02 else average
@@ -147,7 +147,7 @@ class Video(ExitStack):
         self.duration = (stream.duration or 0) * self._tick or _tagged_duration(
             stream
         ) / self.slowed
-        start = container.start_time  # type: ignore[attr-defined]
+        start = container.start_time
         self._zero = None if start is None or self._is_avi else start / av.time_base / self.slowed
 
     @property
@@ -171,7 +171,7 @@ class Video(ExitStack):
     def _decoded(self) -> Iterator[av.VideoFrame | None]:
         """Stored frames in presentation order, and None wherever decoding failed."""
         try:
-            for packet in self._stream.container.demux(self._stream):
+            for packet in self._container.demux(self._stream):
                 self._bytes += packet.size
                 self._packets += packet.size > 0
                 if self._skipping:

@@ -80,7 +80,7 @@ def timeseries(signal: xr.DataArray, *, ax: Axes | None = None) -> Axes:
         stops = [run.stop for run in runs]
         alone = [run.start + n for n, run in enumerate(runs) if run.stop - run.start == 1]
         x, y = (np.insert(values, stops, np.nan) for values in (time, channels.values[row]))
-        dots = {"marker": ".", "markevery": alone} if alone else {}
+        dots: dict[str, Any] = {"marker": ".", "markevery": alone} if alone else {}
         ax.plot(x, y, c=_COLOURS[colour], ls=_DASHES[dash], lw=1.2, label=name, gid=_LINE, **dots)
     gaps = true_runs(np.isnan(channels.values).min(axis=0))
     edges = time[(gaps - [1, 0]).clip(0, len(time) - 1)]
@@ -145,7 +145,7 @@ def spectrogram(
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # short runs show as gaps
         magnitude = wavelet(signal, bank, cycles=cycles, output="magnitude")
     # On an even grid, a hole in time is blank like any other gap.
-    time, half = ticks(*channels.time[[0, -1]], channels.rate), 0.5 / channels.rate
+    time, half = ticks(channels.time[0], channels.time[-1], channels.rate), 0.5 / channels.rate
     ax, values = given_or_new(ax), Channels(magnitude).at(time)
     middles = np.sqrt(bank[1:] * bank[:-1])
     bands = np.r_[bank[0] ** 2 / middles[0], middles, bank[-1] ** 2 / middles[-1]]

@@ -107,7 +107,7 @@ def draw_face(
     for line in scheme.outlines:
         pieces = [fixed[[a, b]] for a, b in pairwise(line) if seen[a] and seen[b]]
         cv2.polylines(image, pieces, False, colours[line[0]], 1, *smooth)
-    for point in np.flatnonzero(seen):
+    for point in np.flatnonzero(seen).tolist():
         cv2.circle(image, fixed[point].tolist(), radius, colours[point], -1, *smooth)
 
 

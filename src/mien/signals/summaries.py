@@ -1,7 +1,7 @@
 """Cut signals by events, and summarise sessions, windows and events as tables."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from mien.core.errors import InputError, UsageError
-from mien.core.tracks import logged
+from mien.core.tracks import Timed, logged
 from mien.signals.channels import (
     INSTANT,
     Array,
@@ -23,9 +23,8 @@ from mien.signals.channels import (
 STATISTICS = ("mean", "median", "std", "sem", "min", "max")
 BEFORE, AFTER = 1.0, 2.0  # seconds around an onset
 
-Onsets = pd.DataFrame | ArrayLike
+Onsets: TypeAlias = pd.DataFrame | ArrayLike
 Frames = NDArray[np.intp]
-Timed = TypeVar("Timed", xr.Dataset, xr.DataArray)
 
 
 def cut(tracks: Timed, events: pd.DataFrame) -> list[Timed]:
