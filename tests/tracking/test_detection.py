@@ -53,6 +53,10 @@ def test_other_arrays_are_explained(pixels, fps, message):
 
 
 def test_fps_retimes_a_video_and_is_refused_for_a_picture(dog_clip, tmp_path):
+    with pytest.warns(UserWarning, match="real"):
+        tracks = mien.detect(dog_clip[0], fps=100)
+    assert tracks["frame"].values.tolist() == list(range(0, 25, 4))
+    assert tracks["time"].values == pytest.approx(tracks["frame"].values / 100)
     Image.fromarray(BEAGLE).save(tmp_path / "rex.png")
     with pytest.raises(mien.UsageError, match="no frame rate"):
         mien.detect(tmp_path / "rex.png", fps=25)

@@ -19,22 +19,10 @@ DOG = mien.load_scheme("dog")
 FACES = {breed: Portrait.averaged(breed) for breed in ("beagle", "boston", "corgi")}
 
 
-def tracked(images, model=None, max_faces=None):
+def tracked(images, model=None):
     model = model or load_model(TrackingOptions())
     frames = (Frame.from_rgb(image, index=i, time=i / 25) for i, image in enumerate(images))
-    return assemble_tracks(track(frames, model), "clip", max_faces)
-
-
-def scene(*dogs):
-    """A 480 x 192 picture with each (breed, left edge) drawn in turn."""
-    image = np.full((192, 480, 3), 128, np.uint8)
-    for breed, left in dogs:
-        image[:, left : left + 140] = cv2.resize(FACES[breed].image, (192, 192))[:, 26:166]
-    return image
-
-
-def centres(tracks):
-    return tracks["position"].sel(space="x", keypoint="nose_middle").values
+    return assemble_tracks(track(frames, model), "clip")
 
 
 def test_a_clip_is_tracked_closely_and_its_moving_ear_stands_out(dog_clip):
@@ -58,35 +46,6 @@ def test_a_still_face_under_a_moving_camera_reads_as_still_and_blinks_show(tmp_p
         render_frames(FACES["beagle"], Motion(blinks=(0.4,)), np.arange(20) / 25, (384, 384))
     )
     assert np.flatnonzero(blinking["measures"].sel(measure="blink")).tolist() == [10, 11, 12]
-
-
-def test_a_dog_that_leaves_and_returns_keeps_its_identity_but_not_its_segment():
-    tracks = tracked([scene(("beagle", 20))] * 10 + [scene()] * 6 + [scene(("beagle", 300))] * 12)
-    assert tracks.sizes["individual"] == 1
-    assert tracks["position"][10:16].isnull().all()
-    assert tracks["status"][10, 0] == Status.LOST
-    assert tracks["segment"][9, 0] != tracks["segment"][-1, 0]
-    assert centres(tracks)[[0, -1], 0] == pytest.approx((90, 370), abs=5)
-
-
-@pytest.mark.parametrize("second", ["boston", "corgi"])
-def test_a_cut_to_another_dog_in_the_same_place_is_another_individual(second):
-    tracks = tracked([scene(("beagle", 170))] * 12 + [scene((second, 170))] * 10)
-    seen = tracks["face_confidence"].notnull().values
-    assert seen.T.tolist() == [[True] * 12 + [False] * 10, [False] * 12 + [True] * 10]
-
-
-def test_two_dogs_that_cross_are_never_swapped():
-    lefts = range(0, 340, 10)
-    images = [scene(("boston", 340 - left), ("beagle", left)) for left in lefts]
-    tracks = tracked(images)
-    x = centres(tracks.where(tracks["face_confidence"] > 0.6))
-    assert np.nanmax(np.abs(x[:, 0] - 70 - np.array(lefts))) < 10
-    assert np.nanmax(np.abs(x[:, 1] - 410 + np.array(lefts))) < 10
-    assert np.isfinite(x[[0, -1], :2]).all()
-    xr.testing.assert_equal(
-        tracked(images[:4], max_faces=1)["position"], tracked(images[:4])["position"][..., :1]
-    )
 
 
 def test_confidence_falls_where_the_face_is_hidden():

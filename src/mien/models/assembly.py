@@ -20,6 +20,7 @@ from mien.models.options import DEFAULT, OFF, PARTS, SIZES, TrackingOptions
 RUNNERS: dict[str, Callable[[Network, Scheme, TrackingOptions], Any]] = {
     "onnx_detector": lambda n, scheme, o: networks.OnnxDetector(weights_of(n), o.device),
     "onnx_landmarker": lambda n, scheme, o: networks.OnnxLandmarker(n, scheme, o.device),
+    "onnx_appearance": lambda n, scheme, o: networks.OnnxAppearance(weights_of(n), o.device),
     "yunet": lambda n, scheme, o: yunet.YuNet(weights_of(n), o.device),
     "mesh": lambda n, scheme, o: mesh.MeshLandmarker(weights_of(n), mirrored=n.mirrored),
     "mesh_outputs": lambda n, scheme, o: mesh.MeshOutputs(weights_of(n), keep_mesh=o.mesh),
@@ -141,4 +142,5 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
     for describer in describers:
         signals |= describer.signals
     model = Model(name, digest, scheme, detector, landmarker, describe, signals, has_points)
+    model = replace(model, appearance=parts.get("appearance"))
     return replace(model, refine=parts["refiner"].refine) if "refiner" in parts else model

@@ -26,6 +26,7 @@ ROLES = {
     "detector": ("onnx_detector", "yunet"),
     "landmarker": ("onnx_landmarker", "mesh"),
     "refiner": ("onnx_landmarker",),
+    "appearance": ("onnx_appearance",),
     "mesh": ("mesh_outputs",),
     "unit_model": ("learned_units", "estimated_units"),
     "emotion_model": ("emotions",),

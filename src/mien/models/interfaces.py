@@ -31,6 +31,12 @@ class Face:
     # Whichever the landmarker gives of "visibility" (point,), "view" (4,) and "states" (state,)
     outputs: Readings = field(default_factory=dict)
 
+    @property
+    def clarity(self) -> float:
+        """How well it was read, 0-1; unlike face confidence, it need not vanish in profile."""
+        by_points = float(self.confidence.mean()) if "view" in self.outputs else 0.0
+        return max(self.face_confidence, by_points)
+
 
 Landmarker = Callable[[Frame, Window], Face]  # reads the window, whatever is in it
 
@@ -66,3 +72,4 @@ class Model:
     # A slower, better reading of each accepted face. Like `describe`, it runs on a second thread,
     # beside the next frame's landmarker.
     refine: Callable[[Frame, Face], Face] = lambda frame, face: face
+    appearance: Callable[[Frame, Face], Points] | None = None  # a vector that tells faces apart

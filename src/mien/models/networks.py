@@ -10,8 +10,8 @@ import onnxruntime
 
 from mien.core.errors import InputError, UsageError
 from mien.core.scheme import Scheme
-from mien.media.frames import Frame, Image
-from mien.media.windows import Window, mismatch, overlap, window_around
+from mien.media.frames import GREY, Frame, Image
+from mien.media.windows import Points, Window, mismatch, overlap, window_around
 from mien.models.folders import Network
 from mien.models.interfaces import Detector, Face, Readings, Signal
 
@@ -23,6 +23,7 @@ SIDEWAYS = (1.3, -1.3)  # radians
 CONTEXT = 2.1  # detectors need to see around a face
 VIEWS = ("frontal", "half_profile", "profile", "turned_away")
 BY_POINT = ("points", "confidence", "visibility")  # outputs whose sides a mirror exchanges
+HEAD_INSET = 0.9
 BOX_CROP = 160  # pixels
 
 
@@ -153,6 +154,29 @@ class OnnxLandmarker:
     def _run(self, crop: np.ndarray) -> Readings:
         outputs = self._session.run(None, {"image": crop[None]})
         return {name: output[0] for name, output in zip(self._names, outputs, strict=True)}
+
+
+class OnnxAppearance:
+    """Input `image`, as `head_alone` gives it; output (1, feature), near for one individual."""
+
+    def __init__(self, path: Path, device: str = "cpu") -> None:
+        self._session = open_session(path, device)
+        self._size: int = self._session.get_inputs()[0].shape[1]
+
+    def __call__(self, frame: Frame, face: Face) -> Points:
+        window, size = face.next_window, self._size
+        head = head_alone(
+            frame.view(window.matrix(size), (size, size)), window.to_unit(face.points)
+        )
+        return self._session.run(None, {"image": head[None]})[0][0]
+
+
+def head_alone(crop: Image, unit: Points) -> Image:
+    """The crop as RGBA, with all beyond its points grey and transparent: a room is no likeness."""
+    outline = cv2.convexHull(((0.5 + HEAD_INSET * (unit - 0.5)) * len(crop)).astype(np.int32))
+    inside = cv2.fillConvexPoly(np.zeros(crop.shape[:2], np.uint8), outline, (255,))
+    blank = np.full_like(crop, GREY)
+    return np.dstack([cv2.copyTo(crop, inside, blank), inside])
 
 
 class Surroundings:

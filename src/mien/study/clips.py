@@ -29,7 +29,7 @@ from mien.study.clip_signals import BLINK_RATE, signal_series
 from mien.study.design import EXCLUDE
 from mien.study.footage import Stretch, preview_of, thumbnails
 from mien.study.times import parse_stretches
-from mien.tracking.subjects import choose_subject
+from mien.tracking.subjects import choose_subject, with_joins
 
 STILLS = "separate pictures have no movement"
 ALL_EXCLUDED = "the design excludes every frame"
@@ -70,6 +70,7 @@ class ClipJob:
         folder = self.out / TRACKS
         stored_already = entry.is_tracks and folder.resolve() in entry.path.resolve().parents
         tracks = load_tracks(entry, self.load, None if stored_already else folder)
+        tracks = with_joins(tracks, [row["individual"] for row in entry.rows])
         source, rows = _Recording(tracks, self.outcomes), []
         slowed = float(tracks.attrs.get("slowed", 1)) if self.coded else 1.0
         design = [row | {k: row[k] / slowed for k in ("start", "end")} for row in entry.rows]

@@ -32,9 +32,8 @@ from mien.models.assembly import load_model
 from mien.models.options import PARTS, TrackingOptions
 from mien.signals.from_tracks import relative_to_rest
 from mien.tracking import tuning
-from mien.tracking.identity import group_tracklets
+from mien.tracking.identity import Individual, find_individuals
 from mien.tracking.tracker import Tracked, track
-from mien.tracking.tracklets import Tracklet
 
 # Individuals x frames. The container is dense, so each brief visitor costs as much as the subject.
 MOST_FACE_RECORDS = 1_500_000
@@ -108,8 +107,7 @@ def detect_file(
 ) -> xr.Dataset:
     """`detect`, with `read_frames`'s `threads` and `on_progress`."""
     facts: dict[str, Any] = {}
-    reading |= {"fps": fps} if fps and not is_image(path) else {}
-    frames = read_frames(path, rate=options.rate, on_facts=facts.update, **reading)
+    frames = read_frames(path, rate=options.rate, fps=fps, on_facts=facts.update, **reading)
     tracks = _detect(frames, path.name, options, is_picture=is_image(path), fps=fps)
     return tracks.assign_attrs(facts)
 
@@ -165,18 +163,16 @@ def _frames_of(pixels: Any, fps: float | None, rate: float) -> Iterator[Frame]:
 def assemble_tracks(tracked: Tracked, source: str, max_faces: int | None = None) -> xr.Dataset:
     """Give each tracklet an identity, and lay all out in the container."""
     model, time = tracked.model, np.array(tracked.time)
-    if len(time) == 1:
-        tracked.tracklets.sort(key=lambda tracklet: -tracklet.column("window")[0, 2])
-    everyone = group_tracklets(tracked.tracklets, time)
+    everyone = find_individuals(tracked.tracklets, time)
     wanted = everyone[:max_faces]
     most_records = MOST_FACE_RECORDS // (6 if "mesh" in model.signals else 1)
-    individuals = wanted[: max(1, most_records // len(time))] or [[]]
+    individuals = wanted[: max(1, most_records // len(time))] or [Individual([])]
 
     def gather(name: str, *shape: int) -> np.ndarray:
         values = np.full((len(individuals), len(time), *shape), np.nan, np.float32)
-        for own, tracklets in zip(values, individuals, strict=True):
-            for tracklet in tracklets:
-                own[tracklet.records] = tracklet.column(name).reshape(-1, *shape)
+        for own, individual in zip(values, individuals, strict=True):
+            for piece in individual.pieces:
+                own[piece.records] = piece.column(name).reshape(-1, *shape)
         return np.moveaxis(values, 0, -1)
 
     count = len(model.scheme.points)
@@ -192,6 +188,9 @@ def assemble_tracks(tracked: Tracked, source: str, max_faces: int | None = None)
         slip, error = gather("slip", count, 2).swapaxes(1, 2), gather("step_error", count)
         signals["slip"] = xr.DataArray(slip, dims=POSITION_DIMS, attrs=pixels)
         signals["step_error"] = xr.DataArray(error, dims=("time", *POSITION_DIMS[2:]), attrs=pixels)
+    for name in ("still", "presumed"):
+        verdicts = np.array([getattr(one, name) for one in individuals], np.int16)
+        signals[name] = xr.DataArray(verdicts, dims="individual")
     grey = np.array(tracked.brightness, np.float32)
     signals["brightness"] = xr.DataArray(grey, dims="time", attrs={"units": "grey level, 0-255"})
     if "view" in signals:
@@ -228,13 +227,13 @@ def _likeliest_view(chances: xr.DataArray) -> xr.DataArray:
     return xr.DataArray(codes, dims=FACE_DIMS, attrs=flags(names))
 
 
-def _status(individuals: list[list[Tracklet]], tracked: Tracked) -> tuple[np.ndarray, np.ndarray]:
+def _status(individuals: list[Individual], tracked: Tracked) -> tuple[np.ndarray, np.ndarray]:
     """The container's `status` and `segment`."""
     status = np.full((len(tracked.time) + 1, len(individuals)), Status.NO_FACE, np.int8)
     breaks = np.zeros(status.shape, bool)
-    for column, tracklets in enumerate(individuals):
-        for tracklet in tracklets:
-            start, stop = tracklet.records.start, tracklet.records.stop
+    for column, individual in enumerate(individuals):
+        for piece in individual.pieces:
+            start, stop = piece.start, piece.stop
             status[start:stop, column] = Status.FOLLOWED
             status[[start, stop], column] = Status.FOUND, Status.LOST
             breaks[[start, stop], column] = start > 0, True

@@ -13,7 +13,7 @@ from mien.media.frames import Frame
 from mien.media.windows import Points, Window, mismatch, overlap
 from mien.models.interfaces import Face, Model
 from mien.tracking import tuning
-from mien.tracking.identity import colour_distance, colours_at_points
+from mien.tracking.appearance import colour_distance, colours_at_points
 from mien.tracking.tracklets import Tracklet
 
 BACKLOG = 4  # readings that may wait for the second thread
@@ -23,8 +23,9 @@ BACKLOG = 4  # readings that may wait for the second thread
 class _Followed:
     tracklet: Tracklet
     face: Face
-    look: Points
+    colours: Points
     velocity: tuple[float, float] = (0.0, 0.0)
+    sighted: float = -np.inf  # when
 
 
 def track(frames: Iterable[Frame], model: Model) -> "Tracked":
@@ -33,7 +34,8 @@ def track(frames: Iterable[Frame], model: Model) -> "Tracked":
     with ThreadPoolExecutor(1) as recorder:
         for frame in frames:
             for one in tracked.step(frame):
-                pending.append(recorder.submit(one.tracklet.add, frame, one.face, one.look))
+                colours = one.colours if one.sighted == frame.time else None
+                pending.append(recorder.submit(one.tracklet.add, frame, one.face, colours))
             while len(pending) > BACKLOG:
                 pending.popleft().result()
     for reading in pending:
@@ -68,9 +70,9 @@ def _best_reading(frame: Frame, rolls: Iterable[Window], model: Model) -> Face:
     readings = []
     for window in rolls:
         readings.append(settle(frame, window, model, passes=4, tolerance=tuning.REFRAME / 4))
-        if readings[-1].face_confidence >= MIN_CONFIDENCE:
+        if readings[-1].clarity >= MIN_CONFIDENCE:
             break
-    return max(readings, key=lambda face: face.face_confidence)
+    return max(readings, key=lambda face: face.clarity)
 
 
 def settle(frame: Frame, window: Window, model: Model, *, passes: int, tolerance: float) -> Face:
@@ -136,7 +138,17 @@ class Tracked:
         for face in self._search(frame):
             self.tracklets.append(Tracklet(self.model, record, self._shot))
             self._followed.append(_Followed(self.tracklets[-1], face, colours_at_points(face)))
+        self._choose_sightings(frame.time)
         return self._followed
+
+    def _choose_sightings(self, time: float) -> None:
+        """Faces are sighted more often while they could be mistaken for one another."""
+        for one in self._followed:
+            window = one.face.next_window
+            crowd = sum(overlap(window, other.face.next_window) > 0 for other in self._followed)
+            mingling = crowd > 1 or time - self._last_loss < tuning.MISSED_FOR
+            if time - one.sighted >= (tuning.SIGHT_MINGLING if mingling else tuning.SIGHT_ALONE):
+                one.sighted = time
 
     def _is_cut(self, thumbnail: np.ndarray) -> bool:
         """A cut is a change of the whole picture far beyond the recent ones."""
@@ -156,13 +168,14 @@ class Tracked:
         is_face = _is_face(face, frame, *tuning.TO_KEEP)
         if not is_face or mismatch(before, now) > tuning.FARTHEST_JUMP:
             return None
-        look = colours_at_points(face)
-        change = colour_distance(old.look, look)
+        colours = colours_at_points(face)
+        change = colour_distance(old.colours, colours)
         clear = min(old.face.face_confidence, face.face_confidence) >= MIN_CONFIDENCE
         if change > (tuning.REPLACED_CLEAR if clear else tuning.REPLACED):
             self._shot += clear  # a cut that left the background as it was
             return None
-        return _Followed(old.tracklet, face, look, (now.x - before.x, now.y - before.y))
+        velocity = now.x - before.x, now.y - before.y
+        return _Followed(old.tracklet, face, colours, velocity, old.sighted)
 
     def _follow(self, frame: Frame) -> None:
         kept = [new for old in self._followed if (new := self._continued(old, frame))]

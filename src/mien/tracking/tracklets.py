@@ -7,6 +7,7 @@ import numpy as np
 from mien.media.frames import Frame
 from mien.media.windows import Points
 from mien.models.interfaces import Face, Model
+from mien.tracking.appearance import Sighting, sight
 from mien.tracking.flow import Glimpse, follow_points, glimpse
 from mien.tracking.steadying import steady
 
@@ -19,16 +20,20 @@ class Tracklet:
         self.length = 0
         self._columns: dict[str, bytearray] = defaultdict(bytearray)
         self._previous: Glimpse | None = None
-        self._look_sum = np.zeros((len(model.scheme.points), 3))
-        self._look_weight = 0.0
+        self.sightings: list[Sighting] = []
 
     @property
     def records(self) -> slice:
         """Its rows in the tracks."""
         return slice(self.start, self.start + self.length)
 
-    def add(self, frame: Frame, face: Face, look: Points) -> None:
-        """Record the next frame's reading, its flow from the last, and any other outputs."""
+    def add(self, frame: Frame, face: Face, colours: Points | None) -> None:
+        """Record the next frame's reading, its flow from the last, and any other outputs.
+
+        With its `colours`, the face is also sighted.
+        """
+        if colours is not None:
+            self.sightings.append(sight(self.model, frame, face, colours, self.records.stop))
         face = self.model.refine(frame, face)
         seen = glimpse(face, self.model.scheme)
         if self._previous is None:
@@ -48,17 +53,11 @@ class Tracklet:
         }
         for name, value in values.items():
             self._columns[name] += np.asarray(value, np.float32).tobytes()
-        self._look_sum += face.face_confidence * look
-        self._look_weight += face.face_confidence
         self.length += 1
 
     def column(self, name: str) -> Points:
         """A recorded quantity as (frame, value)."""
         return np.frombuffer(self._columns[name], np.float32).reshape(self.length, -1)
-
-    def appearance(self) -> Points:
-        """The face's mean (point, Lab) colours."""
-        return self._look_sum / self._look_weight
 
     def finish(self, time: Points) -> None:
         """Replace the network's points by steady ones; `time` covers all records so far."""

@@ -24,17 +24,25 @@ SEARCH_CALM, SEARCH_MISSING = 0.99, 0.11
 THOROUGH_CALM, THOROUGH_EMPTY = 3.9, 0.6
 MISSED_FOR = 1.0  # seconds for which a lost face counts as missing
 
-# Colour distances. Between photos of different dogs, one in a hundred is under 17 and five are
-# under 22; between frames of one dog, seconds apart, the median is 12.
-REPLACED_CLEAR, REPLACED = 13.0, 22.0  # frame to frame: a clear face was replaced; any face was
-# Within these, two tracklets may be one individual: across a cut, within a shot, and when one
-# begins where and when the other ended.
-ALIKE_ACROSS_CUT, ALIKE, ALIKE_IN_PLACE = 15.0, 21.0, 28.0
-CLEARLY_CLOSER = 1.5  # a look-alike must be this many times farther to be ruled out
+# Colour distances from one frame to the next at which a clear face, or any face, was replaced.
+# Between photos of different dogs, one in a hundred is under 17 and five are under 22.
+REPLACED_CLEAR, REPLACED = 13.0, 22.0
+COLOUR_UNIT = 16.0
+
+SIGHT_ALONE, SIGHT_MINGLING = 0.47, 0.15
+
+ALIKE_ACROSS_CUT, ALIKE, ALIKE_IN_PLACE, PLAINLY_DIFFERENT = 0.8, 0.9, 1.6, 1.3
+CLEARLY_CLOSER, RIVAL_MARGIN = 1.2, 0.15
+EXEMPLARS = 4
+TOUCHING, UNNOTICED_SECONDS = 0.7, 1.2
 
 # Real clips: how soon and how near a lost face comes back, and how long false faces last.
 IN_PLACE_SECONDS, IN_PLACE_MISMATCH = 1.0, 0.5
 FLICKER_SECONDS, DOUBTFUL_FLICKER_SECONDS = 0.3, 1.5  # the second if no frame is confident
+
+FEWEST_STILL, MOST_STILL, STILL_CHANGE, STILL_EXCEPTIONS = 4, 12, 0.01, 0.15
+PLAINLY_EARLIER = 0.35
+PLAINLY_LONGER, PLAINLY_LARGER, PLAINLY_DARKER, SLANT = 1.5, 1.1, 20.0, 0.3
 
 # A face is clearly seen if it is confident for this long, or for this share of the clearest face's
 # time, or if its head is in any view for this long. By design: asking costs the user little.
