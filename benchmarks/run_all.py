@@ -12,7 +12,7 @@ from pathlib import Path
 from common import DOGFLW
 
 SCRIPTS = [
-    *("accuracy", "real_clips", "steadiness", "turning_heads", "invariance"),
+    *("accuracy", "real_clips", "identity", "steadiness", "turning_heads", "invariance"),
     *("tracking_speed", "commands", "long_video", "bad_days", "paper_study", "null_studies"),
     *("large_study", "filming_confounds", "power_check"),
     *("human_accuracy", "human_emotions", "human_speed"),

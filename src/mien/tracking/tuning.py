@@ -27,22 +27,42 @@ MISSED_FOR = 1.0  # seconds for which a lost face counts as missing
 # Colour distances from one frame to the next at which a clear face, or any face, was replaced.
 # Between photos of different dogs, one in a hundred is under 17 and five are under 22.
 REPLACED_CLEAR, REPLACED = 13.0, 22.0
+# Between DogFLW's photos of one breed, one pair in a hundred is closer in colour than this.
 COLOUR_UNIT = 16.0
 
+# Seconds between sightings of a face, and while faces touch or one is missing. By design: the first
+# keeps their cost under 3% of tracking.
 SIGHT_ALONE, SIGHT_MINGLING = 0.47, 0.15
 
-ALIKE_ACROSS_CUT, ALIKE, ALIKE_IN_PLACE, PLAINLY_DIFFERENT = 0.8, 0.9, 1.6, 1.3
+# Distances between looks, below which pieces may be one individual. Photos of different dogs of one
+# breed are under 0.85 for 0.2% of pairs, and under 1.3 for 11% (recipes/dog/appearance.py). A
+# second of a `tune` clip, left out of the fit, is within 0.9 of the rest of its clip for 87%, and
+# always within 1.2.
+ALIKE_ACROSS_CUT, ALIKE = 0.8, 0.9
+PLAINLY_DIFFERENT = 1.3  # below it, they are one if a study says that it filmed one subject
+ALIKE_IN_PLACE = 1.6  # where one begins where and when the other ended
+# benchmarks/identity.py --tune: a rival must be this many times farther, and this much more.
 CLEARLY_CLOSER, RIVAL_MARGIN = 1.2, 0.15
-EXEMPLARS = 4
-TOUCHING, UNNOTICED_SECONDS = 0.7, 1.2
+EXEMPLARS = 4  # of an individual's pieces speak for it
+TOUCHING = 0.7  # faces whose centres are this close, in window sides, could be confused
+UNNOTICED_SECONDS = SEARCH_CALM + 0.2  # for which a new face may have been in view
 
 # Real clips: how soon and how near a lost face comes back, and how long false faces last.
 IN_PLACE_SECONDS, IN_PLACE_MISMATCH = 1.0, 0.5
 FLICKER_SECONDS, DOUBTFUL_FLICKER_SECONDS = 0.3, 1.5  # the second if no frame is confident
 
-FEWEST_STILL, MOST_STILL, STILL_CHANGE, STILL_EXCEPTIONS = 4, 12, 0.01, 0.15
-PLAINLY_EARLIER = 0.35
-PLAINLY_LONGER, PLAINLY_LARGER, PLAINLY_DARKER, SLANT = 1.5, 1.1, 20.0, 0.3
+# A face is still if, of 5 to 12 sightings, all but 15% are within this `picture_change` of the
+# middle one. Of 16 photos filmed askew and compressed, 14 stay under 0.005; the stillest of the
+# `tune` clips reaches 0.017.
+STILL_CHANGE, FEWEST_STILL, MOST_STILL, STILL_EXCEPTIONS = 0.007, 5, 12, 0.15
+
+# Differences that decide individuals' numbers. By design, each is beyond what re-encoding or a
+# short trim changes; a coat's lightness differs by at most 15 between the halves of 27 of 28 `tune`
+# clips.
+PLAINLY_LONGER, PLAINLY_LARGER = 1.5, 1.1  # ratios of time on screen and, in a picture, of size
+PLAINLY_EARLIER = 0.35  # of the recording
+PLAINLY_DARKER = 20.0  # of 255
+SLANT = 0.3  # of a face's y that counts with its x
 
 # A face is clearly seen if it is confident for this long, or for this share of the clearest face's
 # time, or if its head is in any view for this long. By design: asking costs the user little.
