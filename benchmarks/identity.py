@@ -22,6 +22,7 @@ import mien
 from mien.media.frames import Frame, cut
 from mien.media.video import read_frames
 from mien.media.windows import Window, window_around
+from mien.tracking import tuning
 from mien.tracking.detection import assemble_tracks
 from mien.tracking.subjects import choose_subject, with_joins
 from mien.tracking.tracker import track
@@ -31,6 +32,9 @@ WIDTH, HEIGHT, SIDE, SPRITE, FPS = 480, 200, 120, 192, 25
 LEFT, MIDDLE, RIGHT = 80, 240, 400
 # Clips whose notes name a second dog, or none that is alive
 NOT_ONE_DOG = ("two_", "lab_puppies", "chow_", "shiba_squints", "shiba_eyes", "puppy_still_photo")
+
+# The scenes' heads are photos, and would rightly be passed over as pictures.
+tuning.FEWEST_STILL = 1000
 
 # For each scene, its visits from back to front: dog, (second, x) at both ends, and whether it looks
 # otherwise than at first. Then the time of a cut, if any.

@@ -64,15 +64,15 @@ def colour_distance(first: Points, second: Points) -> Points:
     return np.linalg.norm(difference, axis=-1).mean(-1)
 
 
-def is_still(sightings: Sequence[Sighting]) -> bool:
+def is_still(greys: Sequence[Image]) -> bool:
     """Whether all that changed could be the camera's doing, were the face a flat picture."""
-    if len(sightings) < tuning.FEWEST_STILL:
+    if len(greys) < tuning.FEWEST_STILL:
         return False
-    spread = np.unique(np.linspace(0, len(sightings) - 1, tuning.MOST_STILL).round().astype(int))
-    greys = [sightings[index].grey for index in spread]
-    middle = greys.pop(len(greys) // 2)
-    changed = sum(picture_change(middle, grey) > tuning.STILL_CHANGE for grey in greys)
-    return changed <= tuning.STILL_EXCEPTIONS * len(greys)
+    spread = np.unique(np.linspace(0, len(greys) - 1, tuning.MOST_STILL).round().astype(int))
+    others = [greys[index] for index in spread]
+    middle = others.pop(len(others) // 2)
+    changed = sum(picture_change(middle, grey) > tuning.STILL_CHANGE for grey in others)
+    return changed <= tuning.STILL_EXCEPTIONS * len(others)
 
 
 def picture_change(first: Image, second: Image) -> float:

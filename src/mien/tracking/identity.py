@@ -1,7 +1,7 @@
 """Group tracklets into individuals. In doubt they stay apart: a split is safer than a merge.
 
-1. A tracklet is cut into pieces wherever another face vanished or appeared beside it, since the
-   tracker may have slipped from one to the other.
+1. Where another face vanished or appeared beside a tracklet, the tracker may have slipped from one
+   to the other. There the tracklet is cut into pieces, one for each sighting.
 2. A piece that begins where and when another ended continues it.
 3. The resulting runs are joined by their looks.
 
@@ -33,6 +33,7 @@ class Piece:
     tracklet: Tracklet
     start: int
     stop: int
+    in_contact: bool = False  # a single sighting, while another face was near
 
     @classmethod
     def whole(cls, tracklet: Tracklet) -> "Piece":
@@ -82,38 +83,44 @@ def find_individuals(tracklets: Sequence[Tracklet], time: Points) -> list[Indivi
     runs = scene.join_by_look(scene.join_in_place())
     numbers = scene.presume(runs)
     # Asleep, a dog is as still as a picture. It is none if it is alone, or seen to stir later.
-    stirs = [len(set(numbers)) == 1 or not is_still(scene.unhindered(run)) for run in runs]
+    stirs = [len(set(numbers)) == 1 or not scene.is_still(run) for run in runs]
     living = set(compress(numbers, stirs))
     individuals = [
-        Individual(_mended([scene.pieces[i] for i in sorted(run)]), number not in living, number)
+        Individual(scene.mended(run), number not in living, number)
         for run, number in zip(runs, numbers, strict=True)
     ]
     return _ordered(individuals, len(time), by_coat=tracklets[0].model.appearance is not None)
 
 
 def _cut_at_contacts(tracklets: Sequence[Tracklet], time: Points) -> list[Piece]:
-    """The pieces in order of their starts. One too short to have been looked at is dropped."""
+    """The pieces in order of their starts. Each holds a sighting."""
     wholes = list(map(Piece.whole, tracklets))
     starts, stops = np.array([(one.start, one.stop) for one in wholes]).T
-    cuts = [{one.start, one.stop} for one in wholes]
-    for other in wholes:
-        if not _is_face(other.tracklet, time):
+    real = np.array([_is_face(one, time) for one in tracklets])
+    doubts = [np.zeros(one.length, bool) for one in tracklets]
+    for other in compress(wholes, real):
+        if (real & (starts < other.stop) & (stops > other.start)).sum() < 2:
             continue
-        first, last = other.column("window")[[0, -1]]
-        # A face is found some time after it comes out from behind another.
-        unnoticed = int(np.searchsorted(time, time[other.start] - tuning.UNNOTICED_SECONDS))
-        for window, begin, end in ((first, unnoticed, other.start), (last, other.stop, other.stop)):
-            for index in np.flatnonzero((starts < end) & (stops > end)):
-                path = Piece(wholes[index].tracklet, max(begin, starts[index]), end + 1)
-                near = path.start + np.flatnonzero(_touch(path.column("window"), window))
-                if path.tracklet is not other.tracklet:
-                    cuts[index] |= {*near[:1].tolist(), *near[-1:].tolist()}
-    pieces = [
-        Piece(whole.tracklet, start, stop)
-        for whole, own in zip(wholes, cuts, strict=True)
-        for start, stop in pairwise(sorted(own))
-    ]
+        ends = zip((other.start, other.stop - 1), other.column("window")[[0, -1]], strict=True)
+        for record, window in ends:
+            begin, end = _moment(time, record)
+            for index in np.flatnonzero((starts < end) & (stops > begin)):
+                if wholes[index] is not other and 0 < record < len(time) - 1:
+                    own = slice(max(0, begin - starts[index]), end - starts[index])
+                    doubts[index][own] |= _touch(tracklets[index].column("window")[own], window)
+    pieces = []
+    for tracklet, doubt in zip(tracklets, doubts, strict=True):
+        sighted = np.array([one.record for one in tracklet.sightings])
+        edges = np.flatnonzero(np.diff(doubt, prepend=True, append=True)).reshape(-1, 2)
+        pieces += [Piece(tracklet, *span) for span in (tracklet.start + edges).tolist()]
+        singles = sighted[doubt[sighted - tracklet.start]].tolist()
+        pieces += [Piece(tracklet, record, record + 1, in_contact=True) for record in singles]
     return sorted((piece for piece in pieces if piece.sightings), key=attrgetter("start"))
+
+
+def _moment(time: Points, record: int) -> list[int]:
+    """The start and stop of the records around this one in which a face could go unnoticed."""
+    return np.searchsorted(time, time[record] + tuning.UNNOTICED_SECONDS * np.r_[-1, 1]).tolist()
 
 
 def _touch(windows: Points, window: Points) -> NDArray[np.bool_]:
@@ -135,34 +142,32 @@ def _is_flicker(pieces: Sequence[Piece], time: Points) -> bool:
     return bool(seconds < min(brief, (time[-1] - time[0]) / 4))
 
 
-def _mended(pieces: list[Piece]) -> list[Piece]:
-    """Without the cuts that turned out to be needless."""
-    mended = pieces[:1]
-    for piece in pieces[1:]:
-        if piece.tracklet is mended[-1].tracklet and piece.start == mended[-1].stop:
-            mended[-1] = Piece(piece.tracklet, mended[-1].start, piece.stop)
-        else:
-            mended.append(piece)
-    return mended
-
-
 class _Scene:
     """All of a recording's pieces: when they are seen, and how they look."""
 
     def __init__(self, pieces: list[Piece], time: Points) -> None:
         self.pieces, self.time = pieces, time
-        self.starts, self.stops = np.array([(one.start, one.stop) for one in pieces]).T
+        self.starts = np.array([one.start for one in pieces])
+        # A piece answers for its tracklet's frames up to the next piece.
+        self.stops = np.array([one.tracklet.records.stop for one in pieces])
+        self.previous: dict[int, int] = {}  # in the same tracklet
+        latest: dict[Tracklet, int] = {}
+        for index, piece in enumerate(pieces):
+            if (before := latest.get(piece.tracklet)) is not None:
+                self.previous[index], self.stops[before] = before, piece.start
+            latest[piece.tracklet] = index
         self.shots = np.array([one.tracklet.shot for one in pieces])
         self.weights = np.array([sum(s.weight for s in one.sightings) for one in pieces])
         sums = [sum(s.weight * s.look for s in one.sightings) for one in pieces]
         self.looks = (np.array(sums).T / self.weights).T
-        real = [_is_face(piece.tracklet, time) for piece in pieces]
-        # For each piece, those seen at the same time; and of them, those that are surely faces.
-        self.company = [
-            set(np.flatnonzero((self.starts < one.stop) & (self.stops > one.start)).tolist()) - {i}
-            for i, one in enumerate(pieces)
-        ]
-        self.rivals = [{other for other in company if real[other]} for company in self.company]
+        self.real = {i for i, piece in enumerate(pieces) if _is_face(piece.tracklet, time)}
+        # A piece's rivals are surely faces, and are seen at the same time as it is.
+        spans = enumerate(zip(self.starts, self.stops, strict=True))
+        self.company = [self._during(*span) - {index} for index, span in spans]
+        self.rivals = [company & self.real for company in self.company]
+
+    def _during(self, start: int, stop: int) -> set[int]:
+        return set(np.flatnonzero((self.starts < stop) & (self.stops > start)).tolist())
 
     def distance(self, run: Run, others: Run) -> float:
         """Between the closest of their looks."""
@@ -187,15 +192,17 @@ class _Scene:
         return all(alike.isdisjoint(self.rivals[index]) for index in alike)
 
     def _near(self, index: int, record: int, window: Points) -> set[int]:
-        """Its rivals that came near the window within a moment of the record."""
-        moment = self.time[record] + np.array([-1, 1]) * tuning.IN_PLACE_SECONDS
-        begin, end = np.searchsorted(self.time, moment)
-        paths = {
-            rival: self.pieces[rival].column("window")[max(0, begin - first) : max(0, end - first)]
-            for rival in self.rivals[index]
-            for first in [self.starts[rival]]
-        }
-        return {rival for rival, path in paths.items() if _touch(path, window).any()}
+        """The pieces of faces seen with its tracklet that came near the window about then."""
+        own, (begin, end) = self.pieces[index].tracklet, _moment(self.time, record)
+        near = set()
+        for other in self._during(begin, end) & self.real:
+            piece = self.pieces[other]
+            theirs = piece.tracklet
+            together = max(own.start, theirs.start) < min(own.records.stop, theirs.records.stop)
+            path = piece.column("window")[max(0, begin - piece.start) : end - piece.start]
+            if theirs is not own and together and _touch(path, window).any():
+                near.add(other)
+        return near
 
     def _continuations(self, index: int) -> Iterator[tuple[float, float, int, int]]:
         """(gap, distance, it, other) for each piece that begins where its motion led."""
@@ -209,7 +216,10 @@ class _Scene:
             places = path[-1, :2], path[-1, :2] + gaps[other] * velocity
             off = min(mismatch(Window(x, y, path[-1, 2]), Window(*began[:3])) for x, y in places)
             distance = float(look_distance(self.looks[index], self.looks[other]))
-            if off >= tuning.IN_PLACE_MISMATCH or distance >= tuning.ALIKE_IN_PLACE:
+            in_place = off < tuning.IN_PLACE_MISMATCH or self.previous.get(other) == index
+            mingling = piece.in_contact or self.pieces[other].in_contact
+            limit = tuning.ALIKE_IN_CONTACT if mingling else tuning.PLAINLY_DIFFERENT
+            if not in_place or distance >= limit:
                 continue
             around_end = self._near(index, piece.stop - 1, path[-1])
             around_start = self._near(other, self.starts[other], began)
@@ -237,10 +247,12 @@ class _Scene:
         for run in sorted(runs, key=lambda run: -self.weights[run].sum()):
             distance, nearest = self._closest(run, individuals)
             same_shot = np.isin(self.shots[run], self.shots[nearest]).any()
-            alike = distance < (tuning.ALIKE if same_shot else tuning.ALIKE_ACROSS_CUT)
-            if alike and self._is_unrivalled(run, nearest, distance):
+            limit = tuning.ALIKE if same_shot else tuning.ALIKE_ACROSS_CUT
+            if all(self.pieces[index].in_contact for index in run):
+                limit = tuning.ALIKE_IN_CONTACT
+            if distance < limit and self._is_unrivalled(run, nearest, distance):
                 nearest += run
-            elif not _is_flicker([self.pieces[index] for index in run], self.time):
+            elif not _is_flicker(self.mended(run), self.time):
                 individuals.append(run)
         return individuals
 
@@ -263,15 +275,27 @@ class _Scene:
             numbers.append(1 + groups.index(group))
         return numbers
 
-    def unhindered(self, run: Run) -> list[Sighting]:
-        """Its sightings, but for those that another dog may have been in the way of."""
-        return [
-            sighting
-            for index in sorted(run)
-            for sighting in self.pieces[index].sightings
-            for place in [self.pieces[index].column("window")[sighting.record - self.starts[index]]]
-            if not self._near(index, sighting.record, place)
-        ]
+    def mended(self, run: Run) -> list[Piece]:
+        """Its pieces, with the frames between those that follow one another in a tracklet."""
+        mended: list[Piece] = []
+        for before, index in pairwise([-1, *sorted(run)]):
+            piece = self.pieces[index]
+            start = mended.pop().start if self.previous.get(index) == before else piece.start
+            mended.append(Piece(piece.tracklet, start, piece.stop))
+        return mended
+
+    def is_still(self, run: Run) -> bool:
+        """Whether it looks like a picture, whenever no other dog is in the way."""
+        greys, last = [], -np.inf
+        for index in sorted(run):
+            piece = self.pieces[index]
+            for record, *_, grey in piece.sightings:
+                place = piece.column("window")[record - piece.start]
+                due = self.time[record] - last >= tuning.SIGHT_ALONE
+                if due and not self._near(index, record, place):
+                    greys.append(grey)
+                    last = self.time[record]
+        return is_still(greys)
 
 
 def _ordered(individuals: list[Individual], records: int, *, by_coat: bool) -> list[Individual]:

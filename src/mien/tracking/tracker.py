@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -26,6 +26,7 @@ class _Followed:
     colours: Points
     velocity: tuple[float, float] = (0.0, 0.0)
     sighted: float = -np.inf  # when
+    sighted_colours: Points | None = None
 
 
 def track(frames: Iterable[Frame], model: Model) -> "Tracked":
@@ -147,8 +148,14 @@ class Tracked:
             window = one.face.next_window
             crowd = sum(overlap(window, other.face.next_window) > 0 for other in self._followed)
             mingling = crowd > 1 or time - self._last_loss < tuning.MISSED_FOR
-            if time - one.sighted >= (tuning.SIGHT_MINGLING if mingling else tuning.SIGHT_ALONE):
-                one.sighted = time
+            interval = tuning.SIGHT_MINGLING if mingling else tuning.SIGHT_ALONE
+            before = one.colours if one.sighted_colours is None else one.sighted_colours
+            drifted = colour_distance(before, one.colours) > tuning.REPLACED_CLEAR
+            if drifted:
+                soon = time + tuning.SEARCH_AFTER_DRIFT - tuning.SEARCH_CALM
+                self._searched = min(self._searched, soon)
+            if drifted or time - one.sighted >= interval:
+                one.sighted, one.sighted_colours = time, one.colours
 
     def _is_cut(self, thumbnail: np.ndarray) -> bool:
         """A cut is a change of the whole picture far beyond the recent ones."""
@@ -175,7 +182,7 @@ class Tracked:
             self._shot += clear  # a cut that left the background as it was
             return None
         velocity = now.x - before.x, now.y - before.y
-        return _Followed(old.tracklet, face, colours, velocity, old.sighted)
+        return replace(old, face=face, colours=colours, velocity=velocity)
 
     def _follow(self, frame: Frame) -> None:
         kept = [new for old in self._followed if (new := self._continued(old, frame))]

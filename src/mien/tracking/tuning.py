@@ -29,6 +29,9 @@ MISSED_FOR = 1.0  # seconds for which a lost face counts as missing
 REPLACED_CLEAR, REPLACED = 13.0, 22.0
 # Between DogFLW's photos of one breed, one pair in a hundred is closer in colour than this.
 COLOUR_UNIT = 16.0
+# Seconds after a face's colours drift as far as REPLACED_CLEAR, at which to search for a face that
+# the tracker may have slipped off. benchmarks/identity.py --tune.
+SEARCH_AFTER_DRIFT = 0.3
 
 # Seconds between sightings of a face, and while faces touch or one is missing. By design: the first
 # keeps their cost under 3% of tracking.
@@ -39,8 +42,9 @@ SIGHT_ALONE, SIGHT_MINGLING = 0.47, 0.15
 # second of a `tune` clip, left out of the fit, is within 0.9 of the rest of its clip for 87%, and
 # always within 1.2.
 ALIKE_ACROSS_CUT, ALIKE = 0.8, 0.9
-PLAINLY_DIFFERENT = 1.3  # below it, they are one if a study says that it filmed one subject
-ALIKE_IN_PLACE = 1.6  # where one begins where and when the other ended
+ALIKE_IN_CONTACT = 0.7  # a crop may then hold parts of both; benchmarks/identity.py --tune
+# Below this they are one if one begins where the other ended, or if a study filmed one subject.
+PLAINLY_DIFFERENT = 1.3
 # benchmarks/identity.py --tune: a rival must be this many times farther, and this much more.
 CLEARLY_CLOSER, RIVAL_MARGIN = 1.2, 0.15
 EXEMPLARS = 4  # of an individual's pieces speak for it
