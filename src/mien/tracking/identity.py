@@ -92,24 +92,40 @@ def find_individuals(tracklets: Sequence[Tracklet], time: Points) -> list[Indivi
     return _ordered(individuals, len(time), by_coat=tracklets[0].model.appearance is not None)
 
 
+def _doubts(tracklets: Sequence[Tracklet], time: Points) -> list[NDArray[np.bool_]]:
+    """For each tracklet, the frames in which it was where a face that nobody followed may be.
+
+    While two faces are both followed they cannot be exchanged, since both end if they coincide.
+    """
+    starts, stops = np.array([(one.start, one.records.stop) for one in tracklets]).T
+    real = np.array([_is_face(one, time) for one in tracklets])
+    firsts, lasts = np.stack([one.column("window")[[0, -1]] for one in tracklets], 1)
+    doubts = [np.zeros(one.length, bool) for one in tracklets]
+    for other in np.flatnonzero(real):
+        start, stop = starts[other], stops[other]
+        if (real & (starts < stop) & (stops > start)).sum() < 2:
+            continue
+        # It went unseen for a moment at each end, or until a face nearby ended or began.
+        ended = real & (stops <= start) & _touch(lasts, firsts[other], tuning.NEARBY)
+        began = real & (starts >= stop) & _touch(firsts, lasts[other], tuning.NEARBY)
+        early, late = _moment(time, start)[0], _moment(time, stop - 1)[1]
+        for index in set(np.flatnonzero((starts < late) & (stops > early))) - {other}:
+            seen_with = (starts < stops[index]) & (stops > starts[index])
+            seen_with[index] = False
+            since = stops[ended & seen_with].max(initial=early)
+            until = starts[began & seen_with].min(initial=late)
+            records, path = np.r_[tracklets[index].records], tracklets[index].column("window")
+            before = (since <= records) & (records <= start) & (start > 0)
+            after = (stop - 1 <= records) & (records <= until) & (stop < len(time))
+            doubts[index][before] |= _touch(path[before], firsts[other])
+            doubts[index][after] |= _touch(path[after], lasts[other])
+    return doubts
+
+
 def _cut_at_contacts(tracklets: Sequence[Tracklet], time: Points) -> list[Piece]:
     """The pieces in order of their starts. Each holds a sighting."""
-    wholes = list(map(Piece.whole, tracklets))
-    starts, stops = np.array([(one.start, one.stop) for one in wholes]).T
-    real = np.array([_is_face(one, time) for one in tracklets])
-    doubts = [np.zeros(one.length, bool) for one in tracklets]
-    for other in compress(wholes, real):
-        if (real & (starts < other.stop) & (stops > other.start)).sum() < 2:
-            continue
-        ends = zip((other.start, other.stop - 1), other.column("window")[[0, -1]], strict=True)
-        for record, window in ends:
-            begin, end = _moment(time, record)
-            for index in np.flatnonzero((starts < end) & (stops > begin)):
-                if wholes[index] is not other and 0 < record < len(time) - 1:
-                    own = slice(max(0, begin - starts[index]), end - starts[index])
-                    doubts[index][own] |= _touch(tracklets[index].column("window")[own], window)
     pieces = []
-    for tracklet, doubt in zip(tracklets, doubts, strict=True):
+    for tracklet, doubt in zip(tracklets, _doubts(tracklets, time), strict=True):
         sighted = np.array([one.record for one in tracklet.sightings])
         edges = np.flatnonzero(np.diff(doubt, prepend=True, append=True)).reshape(-1, 2)
         pieces += [Piece(tracklet, *span) for span in (tracklet.start + edges).tolist()]
@@ -123,9 +139,9 @@ def _moment(time: Points, record: int) -> list[int]:
     return np.searchsorted(time, time[record] + tuning.UNNOTICED_SECONDS * np.r_[-1, 1]).tolist()
 
 
-def _touch(windows: Points, window: Points) -> NDArray[np.bool_]:
+def _touch(windows: Points, window: Points, reach: float = tuning.TOUCHING) -> NDArray[np.bool_]:
     apart = np.linalg.norm(windows[..., :2] - window[..., :2], axis=-1)
-    return np.asarray(apart < tuning.TOUCHING * (windows[..., 2] + window[..., 2]) / 2)
+    return np.asarray(apart < reach * (windows[..., 2] + window[..., 2]) / 2)
 
 
 def _is_face(tracklet: Tracklet, time: Points) -> bool:

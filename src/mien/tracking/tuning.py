@@ -49,6 +49,7 @@ PLAINLY_DIFFERENT = 1.3
 CLEARLY_CLOSER, RIVAL_MARGIN = 1.2, 0.15
 EXEMPLARS = 4  # of an individual's pieces speak for it
 TOUCHING = 0.7  # faces whose centres are this close, in window sides, could be confused
+NEARBY = 1.5  # one that is hidden by another comes out within this many sides
 UNNOTICED_SECONDS = SEARCH_CALM + 0.2  # for which a new face may have been in view
 
 # Real clips: how soon and how near a lost face comes back, and how long false faces last.
