@@ -7,7 +7,7 @@ import numpy as np
 
 import mien
 from mien.core.files import is_image, walk_files
-from mien.measure.head import fit_pose
+from mien.measure.head import fit_head
 from mien.media.images import read_image
 from mien.train.material import Example, Material, compact_example, load_negative
 from recipes.data import DATA
@@ -38,8 +38,8 @@ def labelled():
 
 
 def yaws(faces):
-    """Degrees, from (face, point, xy) and the mean shape."""
-    return fit_pose(faces[:, DOG.rigid].astype(float), DOG.shape[DOG.rigid]).angles()[:, 0]
+    """Degrees, from (face, point, xy) and one shape for them all."""
+    return fit_head(faces, DOG).pose.angles()[:, 0]
 
 
 def photo_visibility(faces):
