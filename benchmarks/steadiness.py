@@ -1,122 +1,100 @@
-"""Steadiness and responsiveness on H.264 clips made from the test photos.
+"""E on filmed heads whose movement is known: frozen, and with one part moving, in every scene.
 
-The camera pans, zooms and rolls by 12 degrees, with sensor noise. Each photo is filmed still, with
-one ear moving, with that ear barely twitching, and with a three-frame blink.
-
-Usage: python benchmarks/steadiness.py [PHOTOS [MODEL]]
+Usage: python benchmarks/steadiness.py {train,test} FOLDER [photos] [labrador]
+FOLDER keeps clips and tracks between runs; delete its .nc files after a change to tracking.
 """
 
 import sys
-import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import DOGFLW
+from steadiness_clips import tracked
+from steadiness_heads import DOG, PLANTED, Labrador, backdrops, photo_heads, real_path
 
 import mien
-from mien.io.labels import read_labels
-from mien.simulate.portraits import Motion, Portrait, render_clip
-from mien.simulate.warping import close_eyes
+from mien.simulate.scenes import SCENES, Scene, film, turning
 
-SCHEME = mien.load_scheme("dog")
-STILL = Motion(pan=0.3, zoom=0.08, roll=12, noise=3, hertz=3)
-
-
-class EarShift(Motion):
-    """All of the ear moves by the amplitude; in a swing, only its far end does."""
-
-    def ears_at(self, time, points):
-        moved, wave = points.copy(), np.sin(2 * np.pi * self.hertz * time)
-        direction = np.array([0.8, 0.6])
-        moved[SCHEME.regions["left_ear"]] += self.left_ear * SCHEME.iod(points) * wave * direction
-        return moved
+HEADS = 6
+REGIONS = list(DOG.regions)[1:]
+PROFILE = Scene(lambda time: turning(time)._replace(yaw=55 + turning(time).yaw))
 
 
-class SplineBlink(Motion):
-    """A blink drawn by bending the picture, and not by the lid model that the tracker also uses."""
-
-    def ears_at(self, time, points):
-        return close_eyes(points, SCHEME, super().closure_at(time))
-
-    def closure_at(self, time):
-        return 0.0
-
-
-MOTIONS = {
-    "still": STILL,
-    "ear shift": EarShift(**vars(STILL) | {"left_ear": 0.08}),
-    "ear swing": replace(STILL, left_ear=0.08),
-    "twitch": replace(STILL, left_ear=0.02),
-    "blink": replace(STILL, blinks=(0.8, 1.6)),
-    "blink by spline": SplineBlink(**vars(STILL) | {"blinks": (0.8, 1.6)}),
-}
-SECONDS = 2.4
+def scored(head, scene, backdrop, kind, clip):
+    """A row of the results: the clip's E, and for planted movement how it compares."""
+    part, amounts, moved = PLANTED[kind]
+    if not clip.with_suffix(".npy").exists():
+        np.save(clip.with_suffix(".npy"), film(clip, head, scene(), backdrop, amounts, part))
+    steps = np.load(clip.with_suffix(".npy"))
+    row = mien.dynamics(tracked(clip, clip.parent)).iloc[0]
+    true = pd.Series({name: np.nanmean(steps[:, DOG.regions[name]]) for name in REGIONS})
+    read = pd.Series({name: row[f"E_{name}"] for name in REGIONS}, dtype=float)
+    gain = (read[moved] / true[moved]).mean()
+    return {
+        **row,
+        "kind": kind,
+        "gain": gain,
+        "read": read[moved].mean(),
+        **(read - true).drop(moved),
+    }
 
 
-def in_head_frame(points, reference):
-    """Complex coordinates in IOD, with the camera's movement, known from `reference`, undone."""
-    right, left = ((reference @ (1, 1j))[:, [corner]] for corner in SCHEME.eye_corners)
-    return (points @ (1, 1j) - right) / (left - right)
+def photo_rows(split, folder):
+    """Every head frozen in every scene. Each movement is made by an upright and a hanging ear's
+    head, in turn; by all heads where the head is still or turning."""
+    behind, kinds = backdrops(split), list(PLANTED)[1:]
+    for number, head in enumerate(photo_heads(split, HEADS)):
+        scenes = {name: lambda scene=scene: scene for name, scene in SCENES.items()}
+        scenes["real_path"] = lambda number=number: real_path(number)
+        for order, (name, scene) in enumerate(scenes.items()):
+            some = kinds if name in ("still", "turning") else kinds[(number + order) % 3 :: 3]
+            for kind in ("frozen", *some):
+                row = scored(
+                    head, scene, behind[number], kind, folder / f"{name}-{kind}-{number}.mp4"
+                )
+                yield row | {"scene": name, "head": number, "upright": head.upright_ears}
 
 
-def score(name, tracks, truth):
-    """The figures that one clip gives, for the individual nearest the labelled face."""
-    positions = tracks["position"].values.transpose(3, 0, 2, 1)
-    own = np.argmin(np.nan_to_num(np.abs(positions - truth), nan=1e3).mean((1, 2, 3)))
-    row = mien.dynamics(tracks).iloc[own]
-    seen, true = (in_head_frame(points, truth) for points in (positions[own], truth))
-    if name == "still":
-        return {
-            "E": row["E_face"],
-            "D": row["D_face"],
-            "floor": row["noise_floor"],
-            "ear": row["E_left_ear"],
-        }
-    if name == "twitch":
-        return {"twitching ear": row["E_left_ear"]}
-    if name.startswith("ear"):
-        seen, true = (
-            p[:, SCHEME.regions["left_ear"]] for p in (seen - seen.mean(0), true - true.mean(0))
-        )
-        return {f"{name} kept": (seen * true.conj()).real.sum() / (np.abs(true) ** 2).sum()}
-    upper, lower = np.transpose(SCHEME.lids)
-    seen, true = ((p[:, lower] - p[:, upper]).imag.mean(1) for p in (seen, true))
-    shut = true < true.max() / 2
-    return {f"{name} kept": (np.median(seen) - seen[shut].mean()) / (true.max() - true.min())}
+def labrador_rows(split, folder):
+    for name, scene in {"turning": SCENES["turning"], "profile": PROFILE}.items():
+        for kind in ("frozen", "ear", "mouth"):
+            clip = folder / f"labrador-{name}-{kind}.mp4"
+            row = scored(Labrador(), lambda scene=scene: scene, backdrops(split)[0], kind, clip)
+            yield row | {"scene": name, "head": 0, "upright": False}
 
 
-def clips(labelled, folder):
-    for seed, entry in enumerate(labelled):
-        portrait = Portrait(entry.read(), entry.faces[0])
-        size = tuple(side // 2 * 2 for side in portrait.image.shape[1::-1])
-        for name, motion in MOTIONS.items():
-            path = Path(folder, f"{seed}_{name}.mp4")
-            truth = render_clip(
-                path, portrait, replace(motion, seed=seed), seconds=SECONDS, size=size
-            )
-            yield seed, name, path, truth
-
-
-def summarise(figures):
-    table = pd.DataFrame.from_dict(figures, orient="index")
-    measured = table.dropna()
-    print(
-        f"{len(measured)} of {len(table)} photos measured; medians:",
-        measured.median().round(3).to_dict(),
+def report(table):
+    frozen, planted = (table[(table["kind"] == "frozen") == flag] for flag in (True, False))
+    frozen = frozen.assign(E_ears=frozen[["E_left_ear", "E_right_ear"]].mean(axis=1))
+    wanted = {"E_face": ["median", "max"], "coverage_face": ["median", "min"]}
+    wanted |= dict.fromkeys(("noise_floor", "E_ears", "D_face"), "median")
+    print(frozen.groupby("scene", sort=False).agg(wanted).round(2).to_string())
+    rest = frozen.set_index(["scene", "head"]).loc[
+        list(zip(planted["scene"], planted["head"], strict=True))
+    ]
+    planted = planted.assign(
+        leak=(planted[REGIONS] - rest[REGIONS].to_numpy()).max(axis=1),
+        over_frozen=planted["read"] - rest["E_left_ear"].to_numpy(),
     )
-    print("twitch raises the ear's E in", (measured["twitching ear"] > measured["ear"]).sum())
-
-
-def main(count=20, model="fast"):
-    labelled, figures = read_labels(DOGFLW / "photos_test.json", SCHEME), {}
-    with tempfile.TemporaryDirectory() as folder:
-        for seed, name, path, truth in clips(labelled[:: len(labelled) // int(count)], folder):
-            tracks = mien.detect(path, model=model)
-            figures.setdefault(seed, {}).update(score(name, tracks, truth))
-    summarise(figures)
+    by_scene = planted.groupby("scene", sort=False)
+    gains = planted.pivot_table("gain", "scene", "kind", "median", sort=False)
+    print(gains.join(by_scene["leak"].agg(["median", "max"])).round(2).to_string())
+    print(planted.groupby("kind")["gain"].describe().round(2).to_string())
+    print(
+        "ears:",
+        planted.query("kind == 'ear'").groupby("upright")["gain"].median().round(2).to_dict(),
+    )
+    twitches = planted.query("kind == 'twitch'")["over_frozen"]
+    print(f"twitch reads 0.05 over frozen in {(twitches > 0.05).sum()} of {twitches.count()}")
+    print("withheld:", planted[planted["gain"].isna()].groupby("scene")["kind"].agg(list).to_dict())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    split, folder, *parts = sys.argv[1:]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, rows in {"photos": photo_rows, "labrador": labrador_rows}.items():
+        if name in parts or not parts:
+            print(f"== {name}")
+            table = pd.DataFrame(rows(split, Path(folder)))
+            table.to_csv(Path(folder, f"{name}.csv"))
+            report(table)

@@ -59,7 +59,10 @@ def score_seconds(labels, folder):
     print("moving seconds:", seconds.query("face == 'moving'")["E"].describe().round(2).to_dict())
     for name, part in (("all", seconds), ("head moving", seconds.query("head == 'moving'"))):
         print(f"AUC, {name}: E {auc(part, 'E')}; D {auc(part, 'D')}")
-    print("measured:", frames.groupby("region")["E"].agg(lambda e: round(e.notna().mean(), 2)).to_dict())
+    print(
+        "measured:",
+        frames.groupby("region")["E"].agg(lambda e: round(e.notna().mean(), 2)).to_dict(),
+    )
     print("why not:", face["reason"].value_counts(normalize=True).round(3).to_dict())
     clips = face.groupby("file")[["D", "E", "head_speed"]].mean()
     print("Spearman with head speed:", clips.corr("spearman")["head_speed"].round(2).to_dict())
@@ -76,7 +79,9 @@ def spoilt(name, kind, folder):
 
 
 def score_footage(names, folder):
-    table = pd.DataFrame({kind: {name: spoilt(name, kind, folder) for name in names} for kind in FOOTAGE})
+    table = pd.DataFrame(
+        {kind: {name: spoilt(name, kind, folder) for name in names} for kind in FOOTAGE}
+    )
     print(table.round(2).to_string())
     original = table.pop("original")
     change = table.sub(original, axis=0)
@@ -93,7 +98,9 @@ def score_footage(names, folder):
 if __name__ == "__main__":
     split, folder, *parts = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    labels = pd.read_csv(Path(__file__).with_name("labels") / "seconds.csv").query("split == @split")
+    labels = pd.read_csv(Path(__file__).with_name("labels") / "seconds.csv").query(
+        "split == @split"
+    )
     coverage = score_seconds(labels, Path(folder))
     if parts != ["seconds"]:
         measured = coverage.index[coverage > 0.7]

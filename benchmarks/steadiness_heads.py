@@ -1,5 +1,8 @@
 """The heads, backdrops and planted movements that steadiness.py films."""
 
+import json
+
+import cv2
 import numpy as np
 from common import DATA, DOGFLW
 from scipy.ndimage import gaussian_filter1d
@@ -8,9 +11,10 @@ import mien
 from mien.io.labels import read_labels
 from mien.measure.head import fit_head
 from mien.media.images import read_image
-from mien.simulate.heads import Placement, SolidHead
+from mien.simulate.heads import IOD, SIDE, Placement, SolidHead
 from mien.simulate.portraits import Portrait
 from mien.simulate.scenes import Scene
+from recipes.dog import labrador
 
 DOG = mien.load_scheme("dog")
 FRAMES = 50
@@ -22,6 +26,7 @@ PLANTED = {
     "mouth": ("mouth", 0.05 - 0.05 * np.cos(2 * np.pi * 2.5 * TIME), ["nose_mouth"]),
     "brow": ("brow", 0.03 - 0.03 * np.cos(2 * np.pi * 2 * TIME), ["right_eye"]),
     "lids": ("lids", 0.1 * np.sin(np.pi * 1.5 * TIME) ** 8, ["left_eye", "right_eye"]),
+    "slow_ear": ("ear", 0.15 * np.sin(np.pi * TIME + 1), ["left_ear"]),
     # Twice a second the ear flicks out and back, within four frames.
     "twitch": ("ear", 0.02 * np.resize([0] * 6 + [0.5, 1, 0.5] + [0] * 3, FRAMES), ["left_ear"]),
 }
@@ -29,6 +34,28 @@ PATH_CLIPS = [
     *("cavalier_studio_head_turns", "elkhound_nose_lick_ears", "white_puppy_ears_back_then_up"),
     *("golden_walks_looking_up", "shiba_party_hat_pants", "malinois_in_car"),
 ]
+
+
+class Labrador:
+    """The rigged model, whose turns hide and reveal what a relief cannot."""
+
+    upright_ears = False
+
+    def _posture(self, placement, part, amount):
+        jaw, ear = 50 * amount * (part == "mouth"), 70 * amount * (part == "ear")
+        return labrador.Posture(*placement[:3], jaw=jaw - 8, left_ear=(8 + ear, 0))
+
+    def picture(self, placement, part="", amount=0.0):
+        drawn = labrador.render(self._posture(placement, part, amount), SIDE, IOD)
+        cutout = np.dstack([drawn.image, (255 * drawn.cover).astype(np.uint8)])
+        shift = np.c_[np.eye(2), IOD * np.array(placement[3:])]
+        return cv2.warpAffine(cutout, shift, (SIDE, SIDE))
+
+    def landmarks(self, placement, part="", amount=0.0):
+        chosen = json.loads(labrador.LANDMARKS.read_text())
+        places = labrador.posed(self._posture(placement, part, amount))[chosen]
+        seen = places[:, :2] / (1 + places[:, 2:] / 14) + placement[3:]
+        return IOD * seen + (SIDE - 1) / 2
 
 
 def photo_heads(split, count):

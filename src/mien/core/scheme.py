@@ -66,7 +66,19 @@ _KEYS = {
 
 
 def load_scheme(source: "str | Path | Scheme") -> Scheme:
-    """A built-in scheme by name (such as "dog"), or the scheme in a TOML file."""
+    """What a set of facial points means: their names, regions and roles.
+
+    Args:
+        source: The name of a built-in scheme ("dog", "cat" or "human"), or a TOML file.
+
+    Returns:
+        The scheme. Its regions and roles are indices into its `points`.
+
+    Examples:
+        >>> dog = load_scheme("dog")
+        >>> len(dog.points), dog.loose
+        (46, ['left_ear', 'right_ear'])
+    """
     if isinstance(source, Scheme):
         return source
     if str(source).lower() in BUILT_IN:

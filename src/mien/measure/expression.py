@@ -32,7 +32,7 @@ CONFIRMED_DOUBT = 0.25  # share of the usual confidence that a point needs if pi
 # A step's noise along one axis. It is made of its standard error, which matching underrates, and
 # of shares of the head's shift, its turn, the misfit of the stiller points, and the point's slip.
 LEAST_NOISE, BY_ERROR = 0.0002, 1.4
-BY_SHIFT, BY_TURN, BY_MISFIT, BY_SLIP = 0.01, 0.03, 0.5, 1.6
+BY_SHIFT, BY_TURN, BY_MISFIT, BY_SLIP = 0.01, 0.03, 1.0, 1.6
 SLIP_SECONDS = 0.5
 BY_JITTER = 0.5  # stands for the standard error in other tracks; less than 1, since it cancels
 MOST_NOISE, MOST_JITTER = 0.012, 0.06  # of confirmed steps, and of any others
@@ -84,7 +84,7 @@ class Expression(NamedTuple):
     yaw: Array  # (frame,): degrees; NaN for a scheme without depth
 
 
-class _Head(NamedTuple):
+class _Skull(NamedTuple):
     """For each frame, pixels per IOD and the line of sight; and for each point, what is fixed."""
 
     scale: Array
@@ -139,12 +139,12 @@ def _frame_reasons(series: FaceSeries, posed: Flags) -> Reasons:
     return np.select(causes, [Why.NO_FACE, Why.DOUBTFUL_FACE, Why.BESIDE_A_GAP]).astype(np.int8)
 
 
-def _fit(series: FaceSeries, posed: Flags, stepped: Flags) -> _Head:
+def _fit(series: FaceSeries, posed: Flags, stepped: Flags) -> _Skull:
     fit = fit_head(series.points[posed], series.scheme, series.point_weights()[posed])
     scale, sight = np.full(len(posed), np.nan, np.float32), np.zeros((len(posed), 3), np.float32)
     scale[posed], sight[posed] = fit.pose.scale, fit.pose.rotation[:, 2]
     jitter = None if "slip" in series.extras else _jitter(series.points, scale, stepped)
-    return _Head(scale, sight, fit.shape.astype(np.float32), jitter)
+    return _Skull(scale, sight, fit.shape.astype(np.float32), jitter)
 
 
 def _jitter(points: Array, scale: Array, stepped: Flags) -> Array:
@@ -163,7 +163,7 @@ def _jitter(points: Array, scale: Array, stepped: Flags) -> Array:
 
 
 def _measure(
-    series: FaceSeries, head: _Head, frame_reason: Reasons, min_confidence: float
+    series: FaceSeries, head: _Skull, frame_reason: Reasons, min_confidence: float
 ) -> tuple[Array, Reasons, Array]:
     scheme, rate = series.scheme, frame_rate(series.time)
     reason = _point_reasons(series, head.scale, min_confidence)
@@ -219,7 +219,7 @@ def _point_reasons(series: FaceSeries, scale: Array, min_confidence: float) -> R
     return np.select(list(causes.values()), list(causes)).astype(np.int8)
 
 
-def _steps(series: FaceSeries, head: _Head, seen: Flags) -> tuple[Plane, Array, Plane]:
+def _steps(series: FaceSeries, head: _Skull, seen: Flags) -> tuple[Plane, Array, Plane]:
     """Steps per 1/25 s; their variance, infinite if unseen; and their slips on the face."""
     place = _plane(series.points)
     pace = (STEP / np.diff(series.time, prepend=np.nan))[:, None].astype(np.float32)
@@ -236,7 +236,7 @@ def _steps(series: FaceSeries, head: _Head, seen: Flags) -> tuple[Plane, Array, 
     return np.where(seen, step, 0), variance, slip
 
 
-def _basis(series: FaceSeries, head: _Head) -> Plane:
+def _basis(series: FaceSeries, head: _Skull) -> Plane:
     """(frame, point, 3): a rigid move is shift * 1 + spin * place + turn * depth."""
     rigid, place = series.scheme.rigid, _plane(series.points)
     arms = np.nan_to_num(place) - np.ma.masked_invalid(place[:, rigid]).mean(1).filled(0)[:, None]
