@@ -30,7 +30,7 @@ def test_bad_inputs_get_a_line_each_and_the_rest_finish(folder, capfd):
     causes = ["empty.mp4: the file is empty", "text.mov: not a video", "gone.mp4: no such file"]
     assert all(cause in line for cause, line in zip(causes, errors.splitlines(), strict=True))
     table = pd.read_csv(io.StringIO(output))
-    assert list(table)[:-1] == [
+    assert list(table) == [
         *(
             "file",
             "individual",
@@ -43,6 +43,8 @@ def test_bad_inputs_get_a_line_each_and_the_rest_finish(folder, capfd):
             "noise_floor",
         ),
         *(f"{measure}_{region}" for measure in "DE" for region in REGIONS),
+        "alignment",
+        *(f"{fact}_{region}" for fact in ("coverage", "reason") for region in REGIONS),
     ]
     assert table[["file", "steps"]].values.tolist() == [["wall.mp4", 0], ["day 1/=rex.mp4", 24]]
     assert table["reason"][0] == "no face found"

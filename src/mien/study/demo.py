@@ -17,11 +17,13 @@ from mien.study.pipeline import Study, run_study
 
 BREEDS, DOGS_PER_BREED = ("beagle", "corgi"), 4
 EAR_SWING = {"rest": 0.05, "play": 0.10}  # IOD
+BLINKS = {"rest": 1, "play": 2}  # a clip; every second dog blinks twice as often
+BLINK_TIMES = (0.15, 0.5, 0.85, 1.2)
 SECONDS, SIZE = 1.6, (320, 320)
 NOTICE = (
     "Synthetic data. Each clip is an averaged dog face (from DogFLW, CC BY-NC 4.0), animated by "
-    "mien and then tracked like any video. The planted effect: the ears swing twice as far in "
-    "play as at rest. Blinks and camera noise vary at random."
+    "mien and then tracked like any video. The planted effect: in play the dogs blink twice as "
+    "often as at rest, and their ears swing twice as far. Camera noise varies by dog."
 )
 PLANTED = "planted_ear_swing"
 _MARKER = ".mien-demo"
@@ -63,15 +65,17 @@ def _design() -> pd.DataFrame:
         for number, liveliness in enumerate(np.linspace(0.8, 1.2, DOGS_PER_BREED), start=1):
             for condition, swing in EAR_SWING.items():
                 subject, planted = f"{breed}{number}", swing * liveliness * rng.lognormal(0, 0.08)
-                rows.append((f"{condition}_{subject}.mp4", subject, breed, condition, planted))
-    columns = ["file", "subject", "group", "condition", PLANTED]
+                name, blinks = f"{condition}_{subject}.mp4", BLINKS[condition] * (1 + number % 2)
+                rows.append((name, subject, breed, condition, planted, blinks))
+    columns = ["file", "subject", "group", "condition", PLANTED, "planted_blinks"]
     return pd.DataFrame(rows, columns=columns).round(4)
 
 
 def _render(clip: Input, design: pd.DataFrame) -> None:
     seed = design["file"].tolist().index(clip.name)
-    breed, swing = design.loc[seed, ["group", PLANTED]]
+    breed, swing, count = design.loc[seed, ["group", PLANTED, "planted_blinks"]]
     rng = np.random.default_rng(seed)
-    blinks = tuple(rng.choice([0.2, 0.6, 1.2], rng.integers(3), replace=False))
-    motion = Motion(swing, swing, blinks=blinks, noise=rng.uniform(0, 6), seed=seed)
+    blinks = tuple(rng.choice(BLINK_TIMES, count, replace=False))
+    noise = np.random.default_rng(seed // len(EAR_SWING)).uniform(0, 6)  # one camera for each dog
+    motion = Motion(swing, swing, blinks=blinks, noise=noise, seed=seed)
     render_clip(clip.path, Portrait.averaged(breed), motion, seconds=SECONDS, size=SIZE)
