@@ -20,6 +20,7 @@ from mien.study.filming import Difference, differences
 from mien.study.outcomes import Response
 
 MAIN, PERMUTED = "main model", "permutation of subjects"
+UNEDITED = "without the corrections made in review"
 SHORTEST_CLIPS = (25, 50)
 MOST_LEFT_OUT = 20  # with more subjects, only those who move a result most are left out
 _COVARIATES = {"head speed": "head_speed", "face size": "face_size", "confidence": "confidence"}
@@ -70,16 +71,21 @@ class _Effect:
         return row | ratios | {"effect": name + " (odds)" * (fit.family == "share")}
 
 
-def run_checks(sample: Sample, analysis: Analysis) -> pd.DataFrame:
+def run_checks(sample: Sample, analysis: Analysis, unedited: Sample | None = None) -> pd.DataFrame:
     """A row for each featured outcome, main effect and check.
 
     `agrees` is "yes" where a check reaches the main model's conclusion at the 5% level (and, for
     a difference, in the same direction), "no" where it does not, and "" where it cannot be run.
+    `unedited` is the sample as it would be without edits.csv, if that has any rows.
     """
     rows = []
     for measure in featured(analysis):
         fit = analysis.fits[measure]
         refits = dict(_refits(sample, analysis, measure))
+        if unedited:
+            rows_before = unedited.observations()
+            had_it = measure.variable.column in rows_before and len(rows_before)
+            refits[UNEDITED] = _attempt(fit, rows_before) if had_it else "no clip is usable"
         effects = [_Effect.of(fit, term[0]) for term in fit.formula.terms if len(term) == 1]
         left_out = _without_each_subject(fit, effects)
         for effect in effects:

@@ -1,7 +1,7 @@
 """The table of clips: what was measured, which clips count, and why the others do not."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -11,6 +11,7 @@ import pandas as pd
 from mien.batch.inputs import Input
 from mien.batch.results_folder import without_folders
 from mien.batch.runner import Outcome
+from mien.core.edits import Edit
 from mien.measure.movement import SLOWEST_COMPARABLE_RATE
 from mien.measure.series import MIN_CONFIDENCE
 from mien.report.player import Footage
@@ -18,6 +19,7 @@ from mien.stats.layout import level_name, natural_key
 from mien.study.clip_signals import SignalKey
 from mien.study.clips import (
     ALL_EXCLUDED,
+    ASKED,
     FOOTAGE,
     NOTES,
     OTHER_CONFIDENCES,
@@ -63,6 +65,7 @@ class Sample:
     model_columns: list[str]  # those of the design that the model uses
     levels: dict[str, tuple[str, ...]]
     notes: list[str]
+    asked: list[str]  # the individual that the design names for each row, or ""
 
     @property
     def included(self) -> pd.DataFrame:
@@ -87,17 +90,20 @@ def as_levels(values: pd.Series, order: Sequence[str]) -> pd.Categorical:
     return pd.Categorical(values.map(level_name, na_action="ignore"), order)
 
 
-def listed_inputs(design: StudyDesign, inputs: Sequence[Input]) -> list[Listed]:
-    """The inputs that the design names, each with its rows."""
+def listed_inputs(
+    design: StudyDesign, inputs: Sequence[Input], edits: Mapping[str, list[Edit]]
+) -> list[Listed]:
+    """The inputs that the design names, each with its rows and edits."""
     rows = defaultdict(list)
     for row in design.rows.to_dict("records"):
         times = np.nan_to_num([row["start"], row["end"]]).tolist()
         order = natural_key(row["file"]), *times, natural_key(row["individual"])
-        rows[row["file"]].append({**row, _ORDER: order})
+        rows[row["file"]].append({**row, _ORDER: order, ASKED: row["individual"]})
     listed = [entry for entry in inputs if entry.name in rows]
     rates = [np.nan_to_num(rows[entry.name][0].get(FPS, 0)).item() or None for entry in listed]
     return [
-        Listed(e.path, e.name, fps, rows=rows[e.name]) for e, fps in zip(listed, rates, strict=True)
+        Listed(e.path, e.name, fps, rows=rows[e.name], edits=edits.get(e.name, ()))
+        for e, fps in zip(listed, rates, strict=True)
     ]
 
 
@@ -147,6 +153,7 @@ def assemble_sample(
         model_columns=modelled,
         levels=request.levels,
         notes=notes,
+        asked=[row.get(ASKED, "") for row in rows],
     )
 
 

@@ -1,5 +1,6 @@
 """What `mien run` does for each input: its tracks and its design rows become clip-table rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from mien.batch.cache import load_tracks
 from mien.batch.inputs import PREVIEWS, TRACKS, Input
 from mien.batch.options import LoadOptions
+from mien.core.edits import Edit, apply_edits
 from mien.core.errors import notice
 from mien.core.scheme import Scheme
 from mien.core.tracks import frame_rate, scheme_of, stride_for
@@ -26,6 +28,7 @@ from mien.measure.movement import (
 from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series
 from mien.report.player import Footage, Mask, Playback, playback_of
 from mien.study.clip_signals import BLINK_RATE, signal_series
+from mien.study.corrections import LEFT_OUT, decide, describe_misfit, misfits, without_withheld
 from mien.study.design import EXCLUDE
 from mien.study.footage import Stretch, preview_of, thumbnails
 from mien.study.times import parse_stretches
@@ -35,8 +38,8 @@ STILLS = "separate pictures have no movement"
 ALL_EXCLUDED = "the design excludes every frame"
 OTHER_CONFIDENCES = (0.5, 0.7, 0.8)
 # Keys of a row that are no columns of clips.csv. A design's own names are in lower case.
-THRESHOLD, FOOTAGE, NOTES = "Threshold", "Footage", "Notes"
-_BY_DESIGN = "excluded in the design"
+THRESHOLD, FOOTAGE, NOTES, ASKED = "Threshold", "Footage", "Notes", "Asked"
+_BY_DESIGN = "excluded in the design or in review"
 _SIGNAL_REASONS = (
     "",
     "no face",
@@ -50,9 +53,10 @@ Row = dict[Any, Any]  # by column name, and by `SignalKey` for the signals' mean
 
 @dataclass(frozen=True)
 class Listed(Input):
-    """An input with its rows of the design."""
+    """An input with its rows of the design, and its rows of edits.csv."""
 
     rows: list[Row] = field(kw_only=True)
+    edits: Sequence[Edit] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -70,30 +74,43 @@ class ClipJob:
         folder = self.out / TRACKS
         stored_already = entry.is_tracks and folder.resolve() in entry.path.resolve().parents
         tracks = load_tracks(entry, self.load, None if stored_already else folder)
-        tracks = with_joins(tracks, [row["individual"] for row in entry.rows])
-        source, rows = _Recording(tracks, self.outcomes), []
         slowed = float(tracks.attrs.get("slowed", 1)) if self.coded else 1.0
         design = [row | {k: row[k] / slowed for k in ("start", "end")} for row in entry.rows]
-        stretches = [_stretch(entry, source.time, asked) for asked in design]
+        edited = apply_edits(tracks, entry.edits)
+        for misfit in misfits(edited, design).items():
+            notice(entry.path, describe_misfit(*misfit))
+        decided = [decide(edited, asked, design) for asked in design]
+        tracks = with_joins(edited.tracks, [decision.individual for decision in decided])
+        source, rows = _Recording(tracks, self.outcomes), []
+        stretches = [
+            stretch_of(entry, source.time, asked, decision.stretches)
+            for asked, decision in zip(design, decided, strict=True)
+        ]
         previews = [("", 0.0)] * len(stretches)
         if self.previews and not entry.is_tracks:
             previews = preview_of(entry, tracks, stretches, self.out / PREVIEWS)
-        for asked, stretch, preview in zip(design, stretches, previews, strict=True):
-            chosen, doubt, notes = choose_subject(tracks, stretch.records, asked["individual"])
+        for asked, decision, stretch, preview in zip(
+            design, decided, stretches, previews, strict=True
+        ):
+            chosen, doubt, notes = choose_subject(tracks, stretch.records, decision.individual)
+            emptied = LEFT_OUT * bool(decision.stretches and stretch.excluded.all())
             pictures = [b""] * len(chosen)
-            if doubt and source.faces:
+            if doubt and source.faces and not decision.barred:
                 pictures = thumbnails(entry, tracks, [source.faces[i] for i in chosen], stretch)
             for index, face in zip(chosen, pictures, strict=True):
                 values, playback = source.clip(index, stretch)
                 shown = playback and Footage(
                     playback.within(self.size), face, *source.looks, *preview
                 )
-                facts = {**asked, "excluded": doubt, NOTES: notes, FOOTAGE: shown}
+                why = decision.barred or emptied or doubt
+                facts = {**asked, "excluded": why, NOTES: notes, FOOTAGE: shown}
                 rows += [facts | own for own in values]
         return rows
 
 
-def _stretch(entry: Input, time: NDArray[np.floating], asked: Row) -> Stretch:
+def stretch_of(
+    entry: Input, time: NDArray[np.floating], asked: Row, edits: Sequence[Edit]
+) -> Stretch:
     """The records that a design's row asks for. A stretch includes both of its ends."""
     # An open end is NaN, which sorts after every time.
     edges = np.nan_to_num(asked["start"], nan=-np.inf) - 1e-6, asked["end"] + 1e-6
@@ -102,6 +119,8 @@ def _stretch(entry: Input, time: NDArray[np.floating], asked: Row) -> Stretch:
     left_out = parse_stretches(cell) if isinstance(cell := asked.get(EXCLUDE), str) else None
     for start, end in left_out or ():
         excluded |= (time[records] > start - 1e-6) & (time[records] < end + 1e-6)
+    for edit in edits:
+        excluded |= edit.during(time[records])
     typed = [edge for pair in left_out or () for edge in pair if np.isfinite(edge)]
     late = {"end is": asked["end"], "exclude reaches": max(typed, default=0)}
     for what, seconds in late.items():
@@ -114,7 +133,7 @@ class _Recording:
     """One input's tracks as arrays, with or without landmarks."""
 
     def __init__(self, tracks: xr.Dataset, outcomes: tuple[str, ...]) -> None:
-        attrs = tracks.attrs
+        self.tracks, attrs = tracks, tracks.attrs
         self.time, self.confidence = tracks["time"].values, tracks["face_confidence"].values
         self.individuals = tracks["individual"].values
         self.light = np.log1p(tracks["brightness"].values) if "brightness" in tracks else None
@@ -151,7 +170,7 @@ class _Recording:
     def clip(self, index: int, stretch: Stretch) -> tuple[list[Row], Playback | None]:
         """The values at each confidence threshold, and what the player shows at the usual one."""
         rows, by_mask, playback = list[Row](), dict[tuple, Row](), None
-        face = _within(self.faces[index], stretch) if self.faces else None
+        face = series_within(self.faces[index], stretch) if self.faces else None
         for threshold in (MIN_CONFIDENCE, *OTHER_CONFIDENCES):
             confident = self.confidence[stretch.records, index] >= np.float32(threshold)
             mask = (
@@ -160,6 +179,7 @@ class _Recording:
             )
             if mask not in by_mask:
                 movement = measure_movement(face, min_confidence=threshold) if face else None
+                movement = movement and without_withheld(movement, self.tracks, index)
                 by_mask[mask] = self._values(index, stretch, confident, movement)
                 if not rows and len(confident):
                     playback = self._playback(index, stretch, confident, movement)
@@ -238,7 +258,7 @@ class _Recording:
         return playback_of(self.time[shown], traces, confidence, mask, face)
 
 
-def _within(face: FaceSeries, stretch: Stretch) -> FaceSeries:
+def series_within(face: FaceSeries, stretch: Stretch) -> FaceSeries:
     """The stretch's part of the series, in which no step leads into or out of an excluded frame.
 
     Each such frame is a segment of its own. Masking it would take a margin along.

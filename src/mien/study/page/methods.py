@@ -9,6 +9,7 @@ from mien.measure.movement import MIN_STEPS
 from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.mixed import MixedFit
 from mien.stats.permutation import SHUFFLES
+from mien.study.corrections import disclose
 from mien.study.outcomes import BESIDE, PRIMARY
 from mien.study.page.results import StudyResults
 
@@ -75,6 +76,7 @@ def _measurement(results: StudyResults) -> Iterator[str]:
 def _counting(results: StudyResults) -> Iterator[str]:
     used, rows = results.sample.included, results.analysis.rows
     subjects = f", from {used['subject'].nunique()} subjects" if "subject" in used else ""
+    yield from disclose(results.edits)
     yield f"Of {len(results.sample.clips)} clips, {len(used)} were used{subjects}."
     if len(rows) < len(used):
         yield (

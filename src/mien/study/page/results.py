@@ -1,9 +1,11 @@
 """All that a study's report is made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from mien.core.edits import Edit
 from mien.study.analysis import Analysis, featured
 from mien.study.clip_table import Sample
 from mien.study.outcomes import BESIDE, PRIMARY, Response
@@ -18,6 +20,7 @@ class StudyResults:
     tables: dict[str, pd.DataFrame]
     warnings: list[str]
     remarks: dict[str, list[str]]
+    edits: Sequence[Edit] = ()
 
     @property
     def shown(self) -> list[Response]:

@@ -1,0 +1,93 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mien
+from mien.batch.runner import Batch
+from mien.core.edits import Action, Edit
+from mien.core.tracks import build_tracks
+from mien.io.edits import change_edits
+from mien.study.checks import MAIN, UNEDITED
+from mien.study.pipeline import run_study
+from mien.study.record import RECORD, read_record
+
+DOG = mien.load_scheme("dog")
+
+
+def chewing(*speeds):
+    """A dog for each series of speeds, 300 px apart, whose jaw and left ear circle."""
+    angle = np.cumsum([np.broadcast_to(speed, 60) for speed in speeds], axis=1).T / 10
+    position = np.tile(100 * DOG.shape[:, :2].T[..., None] + 150, (60, 1, 1, len(speeds)))
+    position[:, 0] += 300 * np.arange(len(speeds))
+    circle = 10 * np.stack([np.cos(angle), np.sin(angle)], axis=1)
+    position[:, :, DOG.jaw + DOG.regions["left_ear"]] += circle[:, :, None]
+    time = np.arange(60) / 25
+    return build_tracks(time=time, position=position, scheme=DOG, software="test", source="")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(tracks, design, *edits):
+        (tmp_path / "study/in").mkdir(parents=True, exist_ok=True)
+        for name in tracks:
+            (tmp_path / "study/in" / name).write_text("stands for tracks")
+        pd.DataFrame(design).to_csv(tmp_path / "study/design.csv", index=False)
+        change_edits(tmp_path / "study/out/edits.csv", add=edits)
+        monkeypatch.setattr("mien.study.clips.load_tracks", lambda entry, *_: tracks[entry.name])
+        monkeypatch.setattr("mien.study.page.draw_figures", lambda results: {})
+        inputs = [tmp_path / "study/in" / name for name in tracks]
+        table = tmp_path / "study/design.csv"
+        return run_study(inputs, tmp_path / "study/out", design=table, batch=Batch(jobs=1))
+
+    return run
+
+
+def test_edits_are_replayed_disclosed_and_checked(run, tmp_path):
+    names = [f"{subject}_{condition}.nc" for subject in "abcd" for condition in "xy"]
+    speeds = [0.3, 0.6, 0.35, 0.7, 0.25, 0.62, 0.4, 0.66]
+    tracks = {name: chewing(speed) for name, speed in zip(names, speeds, strict=True)}
+    design = {"file": names, "subject": [n[0] for n in names], "condition": [n[2] for n in names]}
+    clean = run(tracks, design).clips.set_index("file")
+    tracks["a_x.nc"] = chewing(np.where(np.arange(60) < 20, 4, 0.3))
+    tracks["b_x.nc"] = chewing(3, 0.35)
+    before = run(tracks, design).tables["checks"].set_index("check").loc[MAIN]
+
+    face = {"time": 1.0, "x": 150.0, "y": 170.0}
+    study = run(
+        tracks,
+        design,
+        Edit("a_x.nc", Action.STRETCH, start=0.0, end=0.96, blind="yes"),
+        Edit("b_x.nc", Action.PICK, **face | {"x": 450.0}),
+        Edit("c_x.nc", Action.REGION, "left_ear", **face),
+        Edit("d_y.nc", Action.CLIP, reason="barked at"),
+        Edit("gone.nc", Action.CLIP),
+    )
+    clips = study.clips.set_index("file")
+    for name in ("a_x.nc", "b_x.nc", "c_x.nc"):
+        assert clips["E_face"][name] == pytest.approx(clean["E_face"][name], rel=0.1)
+    assert clips.loc["c_x.nc", ["E_left_ear", "D_left_ear", "D_face"]].isna().all()
+    assert clips["excluded"].tolist() == [""] * 7 + ["left out in review: barked at"]
+    without = study.tables["checks"].set_index("check").loc[UNEDITED]
+    assert without["p"].iloc[0] == pytest.approx(before["p"].iloc[0], rel=1e-3)
+    page = study.report.read_text("utf-8")
+    assert "by hand in 4 files (subjects picked: 1; clips left out: 1;" in page
+    assert "1 of 4 were made with groups, conditions and file names hidden" in page
+    assert any("not among the inputs, and are unused: 6" in line for line in study.warnings)
+
+    assert tmp_path.name not in (tmp_path / "study/out" / RECORD).read_text()
+    moved = Path(shutil.move(tmp_path / "study", tmp_path / "elsewhere"))
+    assert read_record(moved / "out").call.inputs[0] == moved / "in/a_x.nc"
+
+
+def test_a_pick_is_for_its_subject_and_never_moves_to_another_face(run):
+    design = {"file": ["a.nc"] * 2, "subject": ["Rex", "Bo"], "individual": [1, 2]}
+    design |= {"start": [0, 1.2], "end": [1.2, 2.4]}
+    pick = Edit("a.nc", Action.PICK, subject="rex", time=0.5, x=450.0, y=170.0)
+    assert run({"a.nc": chewing(1, 1)}, design, pick).clips["individual"].tolist() == ["2", "2"]
+    lost = run({"a.nc": chewing(1)}, design).clips
+    assert "row 2, pick subject): no face is at its place" in lost["excluded"][0]
+    renamed = run({"a.nc": chewing(1, 1)}, design | {"subject": ["Max", "Bo"]}).clips
+    assert "no longer has its subject" in renamed["excluded"][0]
