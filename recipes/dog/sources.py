@@ -18,6 +18,7 @@ DOGFLW = DATA / "dogflw"
 STATES = ["eyes_shut", "mouth_open", "tongue_out", "tongue_on_lips", "ears_back"]
 VIEW_EDGES = (25, 60, 105)  # degrees of yaw between frontal, half profile, profile and away
 CANIDS = ("n02085620", "n02120506")  # ImageNet's dogs, wolves and foxes lie between these
+WITH_DOGS = ("n03218198", "n04254680", "n04409515")  # a sled and two balls, pictured with dogs
 LOOK_ALIKE = 0.93  # correlation of thumbnails
 
 
@@ -66,7 +67,9 @@ def negatives(work, every=1):
         path
         for folder in (work / "negatives", DATA / "human/london")
         for path in walk_files(folder)
-        if is_image(path) and not CANIDS[0] < path.name < CANIDS[1]
+        if is_image(path)
+        and not CANIDS[0] < path.name < CANIDS[1]
+        and path.name[:9] not in WITH_DOGS
     ]
     others = [
         one

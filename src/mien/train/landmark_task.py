@@ -28,6 +28,7 @@ from mien.train.networks import (
 EARLY_SIZE, EARLY_SHARE = 128, 0.45
 EYES_SHUT = "eyes_shut"  # the state that drawn lids teach
 LEAST_IOD = 0.22  # of the window's side. A profile has no visible IOD, and would swamp the batch.
+COVERED_SHARE = 0.22  # of the crops
 HIDDEN_WEIGHT = 0.4  # of a point that the head itself hides, whose label is a guess
 
 
@@ -84,6 +85,9 @@ def landmark_batch(material: Material, rng: Rng, size: int, mix: Mix) -> Landmar
         strict=True,
     )
     empty = [_faceless(material, rng, size) for _ in range(mix.negatives)]
+    for crop in empty:  # or a cover would be a sign of a face
+        if rng.random() < COVERED_SHARE:
+            occlude(crop, material.background(rng, size), rng)
     images = np.stack([degrade(crop, rng) for crop in (*crops, *empty)])
     return LandmarkBatch(
         torch.from_numpy(images).permute(0, 3, 1, 2).float(),
@@ -111,7 +115,7 @@ def _augmented(
             if EYES_SHUT in material.states:
                 traits[VIEWS + material.states.index(EYES_SHUT)] = 1 if closure > 0.85 else np.nan
     hidden = ((points < -0.5) | (points > example.image.shape[1::-1])).any(1)
-    if role == "single" and rng.random() < 0.3:
+    if role == "single" and rng.random() < COVERED_SHARE:
         columns, rows = (np.nan_to_num(target) * size).astype(int).clip(0, size - 1).T
         covered = occlude(crop, material.background(rng, size), rng)[rows, columns] > 127
         hidden |= covered & np.isfinite(target).all(1)
