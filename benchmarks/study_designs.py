@@ -255,3 +255,11 @@ def short_shares(random, effect):
     """Shares of time: 14 subjects, 3 s in one condition and 60 s in the other"""
     t = timed(clips((14,), 2, 3), "condition")
     return shares(random, t, effect * is_b(t, "condition"))
+
+
+@design("group * condition", "condition", 0.9, CELLS, **CROSSED, family="amount", r_family="gamma")
+def mostly_still(random, effect):
+    """Amounts: 14 subjects, 3 clips a condition; in 40% of clips the face hardly moves"""
+    t = clips((7, 7), 2, 3).assign(seconds=10.0)
+    moves = np.where(random.random(len(t)) < 0.4, 0.02, 1)
+    return t.assign(y=moves * skew(random, t, effect * is_b(t, "condition"), 0.6))

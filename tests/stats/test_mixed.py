@@ -219,6 +219,17 @@ def test_a_trend_is_tested_on_the_subjects_own_slopes():
     assert fit.anova["p"][0] == pytest.approx(stats.ttest_1samp(slopes, 0).pvalue, rel=1e-5)
 
 
+def test_permutation_compares_groups_where_the_model_does():
+    rows = days(3, 1.0).assign(group=lambda t: t["subject"] < 6)
+    rows["y"] += (rows["subject"] % 5 + rows["group"]) * rows["day"]
+    means = rows.groupby(["group", "subject"])["y"].mean()  # their values on the middle day
+    exact = stats.permutation_test((means[False], means[True]), lambda a, b: a.mean() - b.mean())
+    found = permutation_test(
+        mixed_model(rows, "y ~ group * day", centre=True), (Variable("group"),)
+    )
+    assert found.p == pytest.approx(exact.pvalue, abs=0.015)
+
+
 def test_a_singular_default_is_simplified_and_says_so():
     rows = days(1, 0.0)
     slopes = np.polyfit(np.arange(6), rows["y"].to_numpy().reshape(-1, 6).T, 1)[0]

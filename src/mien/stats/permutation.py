@@ -5,13 +5,14 @@ It shuffles the residuals of the model in which that hypothesis holds and all el
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaln
 
 from mien.stats.columns import group_means
 from mien.stats.formula import Term
+from mien.stats.layout import varies_within
 from mien.stats.mixed import MixedFit
 from mien.stats.reml import Array, Codes, UntestableError
 
@@ -48,10 +49,12 @@ def permutation_test(
     random, count = np.random.default_rng(seed), units.max() + 1
 
     if between := constant.shape[1] - others.shape[1] == tested:
-        weights = solution.weighted(np.ones((len(y), 1)))
-        root = np.sqrt(_sums(weights, units))
+        profile = _average(fit, term)
+        weights = solution.weighted(profile)
+        root = np.sqrt(_sums(weights * profile, units))
         extra = constant - others @ np.linalg.lstsq(others, constant)[0]
-        x = np.c_[others, np.linalg.svd(extra, full_matrices=False)[0][:, :tested]] * root
+        x = np.c_[others, np.linalg.svd(extra, full_matrices=False)[0][:, :tested]]
+        x *= _sums(weights, units) / root
         means = (_sums(weights * rest[:, None], units) / root)[:, 0]
         scores, _, observed = _restricted(x, means, tested, np.asarray)
         leverage = scores[:, -tested:, None] * scores[:, None]
@@ -78,6 +81,21 @@ def permutation_test(
     null = np.concatenate([statistic(shuffled(len(batch))) for batch in batches])
     reached = null[:, None] >= np.r_[statistic(observed[None]), null.max()] * (1 - 1e-9)
     return Permutation(*((1 + reached.sum(0)) / (1 + shuffles)).clip(min=floor).tolist())
+
+
+def _average(fit: MixedFit, term: Term) -> Array:
+    """The column whose coefficient in a unit is its mean, as the term's hypothesis takes it.
+
+    That is a column of ones, less whatever the term interacts with inside the units.
+    """
+    found, units = fit.layout.predictors, fit.solution.linked
+    crossed = (other for other in fit.formula.terms if set(term) < set(other))
+    inside = (tuple(v for v in t if varies_within(found[v].values, units)) for t in crossed)
+    layout = replace(fit.layout, terms=tuple(dict.fromkeys(filter(None, inside))))
+    centred = (layout.matrix - layout.hypothesis((), at_mean=fit.centre))[:, 1:]
+    ones = np.ones((fit.n, 1))
+    weighted = fit.solution.weighted(np.hstack([ones, centred]))[:, 1:]
+    return ones - centred @ np.linalg.lstsq(weighted.T @ centred, weighted.T @ ones)[0]
 
 
 def _restricted(

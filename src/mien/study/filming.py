@@ -11,6 +11,7 @@ from mien.stats.formula import Term
 from mien.study.analysis import Analysis
 from mien.study.clip_table import FAILED, OTHER_SCALE, Sample, as_levels
 from mien.study.observations import some_of
+from mien.study.outcomes import is_movement
 
 NOISE_SHARE = 2 / 3
 
@@ -125,20 +126,21 @@ def find_flags(sample: Sample, analysis: Analysis) -> list[str]:
 
 def _cautions(sample: Sample) -> Iterator[str]:
     used = sample.included
+    told = pd.Series(False, used.index)
     for family in dict.fromkeys(measure.family for measure in sample.measures):
-        columns = [m.variable.column for m in sample.measures if m.family == family]
-        lacking = used[columns].isna().all(axis=1)
-        if lacking.any() and (reason := f"reason_{columns[0].removeprefix('E_')}") in used:
-            why = used[reason][lacking].mode()[0]
+        name, *others = (m.variable.column for m in sample.measures if m.family == family)
+        lacking = used[[name, *others]].isna().all(axis=1)
+        if not (lacking & ~told).any():
+            continue
+        told |= lacking
+        lead = f"{lacking.sum()} of the clips used have no {name}{' or the like' * bool(others)}"
+        if is_movement(name):
+            why = used.get(f"reason_{name.removeprefix('E_')}", used["reason"])
+            yield f"{lead} (most often: {why[lacking].mode()[0]}); it is analysed without them."
+        else:
             yield (
-                f"{lacking.sum()} of the clips used have no {columns[0]}"
-                f"{' or the like' * (len(columns) > 1)}, and its model is fitted without them. "
-                f"The commonest reason: {why}."
-            )
-        elif lacking.any():
-            yield (
-                f"{lacking.sum()} of the clips used have no {columns[0]} or the like, or have it "
-                "from another tool or scale; those outcomes are analysed without them."
+                f"{lead}, or have it from another tool or scale; those outcomes are analysed "
+                "without them."
             )
     if len(used) and sample.measures[0].is_movement:
         if used["E_face"].isna().all():

@@ -136,7 +136,8 @@ def _models(results: StudyResults) -> Iterator[str]:
     yield paragraph(" ".join(describe_model(fit)))
     if fit.singular:
         zero = ", ".join(name for name, variance in fit.variances.items() if variance == 0)
-        yield paragraph(f"The variance of {zero} is estimated as zero.", muted=True) if zero else ""
+        why = f"the variance of {zero} is" if zero else "the variance of some mix of its slopes is"
+        yield paragraph(f"The fit is singular: {why} estimated as zero.", muted=True)
     tests = results.tables["tests"].drop(columns="model")
     yield _table(tests, "Type III tests. p_holm is adjusted over the outcomes of one family.")
     names = [measure.name for measure in results.shown]
