@@ -16,7 +16,7 @@ from mien.study import AnalysisOptions, run_study
 from mien.study.clip_signals import BLINK_RATE, SignalKey
 from mien.study.clips import NOTES, OTHER_CONFIDENCES, THRESHOLD
 
-BLINKS = SignalKey(BLINK_RATE, "measures", "blinks a minute", "dog")
+BLINKS = SignalKey(BLINK_RATE, "rates", "events a minute", "dog")
 SMILE = SignalKey("AU12", "action_units", "probability", "test")
 USUAL = {
     "individual": "1",
@@ -66,7 +66,7 @@ def run(tmp_path, monkeypatch):
 
         def job(_, entry):
             own = measured.loc[entry.name].to_dict()
-            times = dict.fromkeys(("end", "seconds", "blink_seconds"), own["duration"])
+            times = dict.fromkeys(("end", "seconds", "blink_seconds_seen"), own["duration"])
             times |= dict.fromkeys(("steps", "frames"), round(25 * own["duration"]))
             row = entry.rows[0] | USUAL | times | own
             return [row | {THRESHOLD: at} for at in (0.6, *OTHER_CONFIDENCES)]

@@ -76,10 +76,11 @@ Definitions = dict[str, list[Definition]]  # for each behaviour, the best way fi
 
 @dataclass(frozen=True)
 class Ethogram:
-    """The behaviours that were asked for: `names`, and the user's `own` definitions."""
+    """The behaviours that were asked for: `names`, or else the usual ones, and those in `also`."""
 
     names: tuple[str, ...] = ()
-    own: Definitions = field(default_factory=dict)
+    own: Definitions = field(default_factory=dict)  # the user's
+    also: tuple[str, ...] = ()
 
     def for_scheme(self, scheme: str) -> Definitions:
         """Every behaviour that could be looked for in that scheme's tracks."""

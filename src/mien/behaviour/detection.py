@@ -64,19 +64,23 @@ def usable_definitions(
     """The best way to tell each behaviour that is wanted, and what the tracks lack for the rest."""
     scheme = sources.scheme.name if sources.scheme else ""
     known, chosen, lacking = ethogram.for_scheme(scheme), [], {}
-    named = [name for name in ethogram.names if name != ALL]
-    for name in named if named and ALL not in ethogram.names else dict.fromkeys([*named, *known]):
-        ways = [way for way in known.get(name, ()) if way.offered or ethogram.names]
+    named = [name for name in (*ethogram.names, *ethogram.also) if name != ALL]
+    is_open = ALL in ethogram.names or not ethogram.names
+    for name in dict.fromkeys([*known, *named] if is_open else named):
+        is_asked = name in named or ALL in ethogram.names
+        ways = [way for way in known.get(name, ()) if way.offered or is_asked]
         lacks = [_lacks(way, sources) for way in ways]
         if [] in lacks:
             chosen.append(ways[lacks.index([])])
-        elif ways or ethogram.names:
+        elif ways or is_asked:
             lacking[name] = lacks[0] if lacks else ["a definition for this species"]
     return chosen, lacking
 
 
 def choose_definitions(sources: Sources, ethogram: Ethogram) -> list[Definition]:
     """`usable_definitions`, with an error for what was named in vain and a notice for the rest."""
+    if sources.are_stills:
+        raise InputError(f"{source_of(sources.tracks)}: still pictures have no events")
     chosen, lacking = usable_definitions(sources, ethogram)
     refused = {name: needs for name, needs in lacking.items() if name in ethogram.names}
     if lacking:

@@ -74,7 +74,7 @@ class LearnedScores:
         """What the tracks would need for it to apply."""
         if self.scheme != (sources.scheme.name if sources.scheme else ""):
             return [f'the "{self.scheme}" landmarks that it was learned on']
-        if not 1 / _SAME_RATE < sources.rate / self.arrays["rate"] < _SAME_RATE:
+        if abs(np.log(sources.rate / self.arrays["rate"])) > np.log(_SAME_RATE):
             return [f"about {self.arrays['rate']:.0f} frames a second, as it was learned on"]
         return [name for name in self.signals if name not in sources]
 

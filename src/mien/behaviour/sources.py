@@ -1,6 +1,7 @@
 """Tracks' signals by the names that definitions use, each derived once and only if it is needed."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +10,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mien.core.errors import InputError
-from mien.core.tracks import frame_rate, scheme_of, source_of, validate_tracks
+from mien.core.tracks import frame_rate, scheme_of, validate_tracks
 from mien.measure.geometry import head_signals, measure_names
 from mien.measure.movement import movement_signal
-from mien.measure.series import MIN_CONFIDENCE
+from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, TURNED_VIEWS
 
-TURNED_VIEWS, LEAST_VISIBILITY = (2, 3), 0.5
 VIEWS = (1, 2, 3)  # all but a head that is turned away
 USUAL_SECONDS = 30  # around each moment; posture and camera change more slowly than behaviour
 _MAX_LABELS = 100  # more is an embedding
@@ -30,8 +30,8 @@ class Sources:
 
     def __init__(self, tracks: xr.Dataset, derived: Mapping[str, xr.DataArray] | None = None):
         validate_tracks(tracks)
-        if tracks.sizes["time"] == 1 or "picture" in tracks.coords:
-            raise InputError(f"{source_of(tracks)}: still pictures have no events")
+        self.are_stills = tracks.sizes["time"] == 1 or "picture" in tracks.coords
+        self._min_confidence = MIN_CONFIDENCE
         self.tracks, self.time = tracks, tracks["time"].values
         self.rate = frame_rate(self.time)
         has_points = "position" in tracks and "scheme" in tracks.attrs
@@ -59,6 +59,12 @@ class Sources:
             for label in own
         }
 
+    def at_confidence(self, least: float) -> "Sources":
+        """The same signals, with another face confidence under which a frame is not in view."""
+        other = copy(self)
+        other._min_confidence = least
+        return other
+
     def __contains__(self, name: str) -> bool:
         return name.casefold() in self.names
 
@@ -80,7 +86,7 @@ class Sources:
         Face confidence falls in profile though the model still sees the head, so it is not asked.
         """
         confidence = self.tracks["face_confidence"].values
-        seen = confidence >= np.float32(MIN_CONFIDENCE)
+        seen = confidence >= np.float32(self._min_confidence)
         if "view" in self.tracks:
             view = self.tracks["view"].values
             turned = np.isin(view, TURNED_VIEWS) & np.isfinite(confidence)

@@ -7,7 +7,8 @@ from pathlib import Path
 from mien.cli import shared
 
 _OUTCOMES = """what to analyse, the primary one first: E_face (default), eye_opening, blink_rate,
-AU12, ...; or a family: E, D, measures, head_pose, action_units, emotions"""
+lick_latency, pant_share, AU12, ...; or a family: E, D, measures, head_pose, rates, shares,
+action_units, emotions"""
 _PREDICT = "ask whether condition, or this factor, can be told from the face in unseen subjects"
 _REFERENCE = "the level that a factor's coefficients are compared with"
 
@@ -22,6 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--design", type=Path, metavar="FILE", help="CSV, TSV or xlsx: file, subject, group, ...")
     add("--pattern", help='read the design from file names, as in "{condition}_{subject}_*"')
     add("--events", type=Path, metavar="FILE", help="BORIS events; each state is a condition")
+    add = parser.add_argument_group("behaviours").add_argument
+    shared.add_behaviours(add)
+    add("--coding", type=Path, metavar="FILE", help="count your own coded events instead of mien's")
     add = parser.add_argument_group("statistics").add_argument
     add("--formula", help='the whole model, as in "group * condition + age"')
     add("--predict", nargs="?", const=True, default=False, metavar="FACTOR", help=_PREDICT)
@@ -37,7 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     factors, outcomes = _names(arguments.factors), _names(arguments.outcomes)
     reference = dict(arguments.reference)
-    options = AnalysisOptions(factors, arguments.formula, outcomes, reference, arguments.predict)
+    more = {name: getattr(arguments, name) for name in ("predict", "behaviours", "coding")}
+    options = AnalysisOptions(factors, arguments.formula, outcomes, reference, **more)
     study = run_study(
         arguments.inputs,
         arguments.out,

@@ -153,6 +153,12 @@ def events_table(
 
     A video player's clock runs `slowed` times as fast as that of the codings.
     """
+    rows = event_rows(codings, observed)
+    return tabulated([(file, *row, row[3] * slowed, row[4] * slowed) for row in rows])
+
+
+def event_rows(codings: Mapping[str, Coding], observed: Spans | None) -> list[tuple[Any, ...]]:
+    """Individual, behaviour, modifiers, start, end and confidence, in the order of time."""
     rows: list[tuple[Any, ...]] = []
     for individual, coding in codings.items():
         marks: dict[tuple[str, float, float], list[str]] = defaultdict(list)
@@ -164,12 +170,15 @@ def events_table(
                     for start, end in spans.tolist():
                         marks[mark, start, end].append(name)
         rows += [(individual, k[0], ",".join(names), *k[1:], np.nan) for k, names in marks.items()]
-    table = pd.DataFrame(rows, columns=[*COLUMNS[2:7], "confidence"])
-    table = table.astype(dict.fromkeys(("start", "end", "confidence"), float))
-    table = table.assign(observation=file, file=file, individual=table["subject"])
-    table = table.assign(coded_start=table["start"] * slowed, coded_end=table["end"] * slowed)
-    table = table[[*COLUMNS, "individual", "confidence"]].round(3)
-    return table.sort_values(["start", "subject", "behavior"], kind="stable", ignore_index=True)
+    return sorted(rows, key=lambda row: (row[3], *row[:3]))
+
+
+def tabulated(rows: list[tuple[Any, ...]]) -> pd.DataFrame:
+    """`event_rows` as a table, each with its file before it and its times in a player after."""
+    table = pd.DataFrame(rows, columns=[*COLUMNS[1:7], "confidence", *COLUMNS[7:]])
+    table = table.astype(dict.fromkeys(table.columns[4:], float)).round(3)
+    table = table.assign(observation=table["file"], individual=table["subject"])
+    return table[[*COLUMNS, "individual", "confidence"]]
 
 
 def behaviours_in(events: pd.DataFrame) -> list[str]:

@@ -14,7 +14,7 @@ from mien.stats.formula import Formula, RandomTerm, Variable
 from mien.stats.layout import combined_codes, varies_within
 from mien.stats.mixed import MixedFit, holm, mixed_model
 from mien.stats.reml import UntestableError
-from mien.study.clip_signals import BLINK_RATE
+from mien.study.clip_signals import split_total
 from mien.study.clip_table import Sample
 from mien.study.outcomes import BESIDE, PRIMARY, Response, weight_columns
 from mien.study.plan import Plan, writes_subjects
@@ -44,8 +44,8 @@ class Analysis:
 
 
 def exposure_unit(column: str) -> int:
-    """What an outcome's weights are divided by to match its units: blinks are for each minute."""
-    return 60 if column == BLINK_RATE else 1
+    """What an outcome's weights are divided by to match its units: rates are for each minute."""
+    return 60 if (total := split_total(column)) and total[1] == "rate" else 1
 
 
 def with_exposure(rows: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -16,10 +16,12 @@ from mien.measure.movement import SLOWEST_COMPARABLE_RATE
 from mien.measure.series import MIN_CONFIDENCE
 from mien.report.player import Footage
 from mien.stats.layout import level_name, natural_key
-from mien.study.clip_signals import SignalKey
+from mien.study.clip_events import ClipEvents
+from mien.study.clip_signals import SignalKey, split_total
 from mien.study.clips import (
     ALL_EXCLUDED,
     ASKED,
+    EVENTS,
     FOOTAGE,
     NOTES,
     OTHER_CONFIDENCES,
@@ -44,7 +46,7 @@ OTHER_SCALE = "the outcome is absent, or comes from another tool or scale"
 _ORDER = "Order"  # a row's place, by what the design asked for
 _LEADING = [*CLIP_KEY, "rate", "steps", "coverage", "reason", "noise_floor"]
 _QUALITY = ["frames", "face_share", *COVARIATES]
-_QUALITY += ["duration", "seconds", "blink_seconds", "resolution", "codec", "bit_rate", "flicker"]
+_QUALITY += ["duration", "seconds", "resolution", "codec", "bit_rate", "flicker"]
 _MAX_NOTES = 5  # about passed-over faces, at the top of the report
 
 
@@ -66,6 +68,7 @@ class Sample:
     levels: dict[str, tuple[str, ...]]
     notes: list[str]
     asked: list[str]  # the individual that the design names for each row, or ""
+    events: dict[int, ClipEvents] = field(default_factory=dict, kw_only=True)
 
     @property
     def included(self) -> pd.DataFrame:
@@ -154,6 +157,7 @@ def assemble_sample(
         levels=request.levels,
         notes=notes,
         asked=[row.get(ASKED, "") for row in rows],
+        events={number: row[EVENTS] for number, row in enumerate(rows) if row.get(EVENTS)},
     )
 
 
@@ -233,7 +237,7 @@ def _table(rows: list[Row], signals: dict[SignalKey, str], design: list[str]) ->
     ]
     table = table.reindex(columns=[*order, *_QUALITY, *signals.values()])
     texts = dict.fromkeys(("individual", "reason", "tracker", "scheme", "codec", *reasons), object)
-    return table.astype(texts).fillna(dict.fromkeys(texts, ""))
+    return table.astype(texts).fillna(dict.fromkeys(texts, "")).copy()  # in few blocks again
 
 
 def _has_values(rows: pd.DataFrame, measures: Sequence[Response]) -> pd.Series:
@@ -252,6 +256,9 @@ def _why_lacking(
     if not measures or measures[0].is_movement:
         return reason
     plain = reason.isin(["no face found", "no frames between start and end", ALL_EXCLUDED])
+    if total := split_total(measures[0].variable.column):
+        unknown = f"{total[0]} could not be seen or was not coded"
+        return reason.where(plain, unknown + ", or never began" * (total[1] == "latency"))
     has_others = table[list(columns.values())].notna().any(axis=1)
     return reason.where(plain, np.where(has_others, OTHER_SCALE, "too few confident frames"))
 

@@ -27,7 +27,8 @@ from mien.measure.movement import (
 )
 from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series
 from mien.report.player import Footage, Mask, Playback, playback_of
-from mien.study.clip_signals import BLINK_RATE, signal_series
+from mien.study.clip_events import Behaviours, RecordingEvents
+from mien.study.clip_signals import fitted_signals, signal_series
 from mien.study.corrections import LEFT_OUT, decide, describe_misfit, misfits, without_withheld
 from mien.study.design import EXCLUDE
 from mien.study.footage import Stretch, preview_of, thumbnails
@@ -39,6 +40,7 @@ ALL_EXCLUDED = "the design excludes every frame"
 OTHER_CONFIDENCES = (0.5, 0.7, 0.8)
 # Keys of a row that are no columns of clips.csv. A design's own names are in lower case.
 THRESHOLD, FOOTAGE, NOTES, ASKED = "Threshold", "Footage", "Notes", "Asked"
+EVENTS = "Events"
 _BY_DESIGN = "excluded in the design or in review"
 _SIGNAL_REASONS = (
     "",
@@ -69,6 +71,7 @@ class ClipJob:
     outcomes: tuple[str, ...] = ()  # as the user named them
     previews: bool = True
     coded: bool = False  # whether start and end are those of events, coded in a video player
+    behaviours: Behaviours = field(default_factory=Behaviours)
 
     def __call__(self, entry: Listed) -> list[Row]:
         folder = self.out / TRACKS
@@ -82,6 +85,9 @@ class ClipJob:
         decided = [decide(edited, asked, design) for asked in design]
         tracks = with_joins(edited.tracks, [decision.individual for decision in decided])
         source, rows = _Recording(tracks, self.outcomes), []
+        events = RecordingEvents(
+            self.behaviours, entry.name, design, tracks, source.fitted, edited.placed
+        )
         stretches = [
             stretch_of(entry, source.time, asked, decision.stretches)
             for asked, decision in zip(design, decided, strict=True)
@@ -104,7 +110,9 @@ class ClipJob:
                 )
                 why = decision.barred or emptied or doubt
                 facts = {**asked, "excluded": why, NOTES: notes, FOOTAGE: shown}
-                rows += [facts | own for own in values]
+                for own in values:
+                    found, totals = events.clip(index, stretch, asked, own[THRESHOLD])
+                    rows.append(facts | own | totals | {EVENTS: found})
         return rows
 
 
@@ -151,7 +159,8 @@ class _Recording:
         names = [name.casefold() for name in outcomes]
         # Deriving head pose and measures costs as much as E itself, so it waits to be needed.
         derive = self.stills or any(name.partition("_")[0] not in ("e", "d") for name in names)
-        self.signals = signal_series(tracks, scheme, derive=derive)
+        self.fitted = fitted_signals(tracks, scheme, derive=derive)
+        self.signals = signal_series(tracks, scheme, self.fitted)
         # With neither a scheme nor signals there is nothing to measure, and the error says why.
         self.faces = face_series(tracks) if scheme or not self.signals else []
         self.yaw = next((values for s, values in self.signals.items() if s.name == "yaw"), None)
@@ -229,7 +238,6 @@ class _Recording:
             count = np.isfinite(own).sum()
             enough = count >= (1 if self.stills else MIN_STEPS)
             values[key] = float(mean_present(own)) if enough else np.nan
-            values |= {"blink_seconds": count / rate} if key.name == BLINK_RATE else {}
         return values
 
     def _playback(

@@ -13,6 +13,7 @@ import pandas as pd
 
 from mien.batch.inputs import Input
 from mien.core.errors import InputError, UsageError
+from mien.core.events import MARKS
 from mien.core.files import is_image
 from mien.io.events import read_events
 from mien.io.names import InputIndex
@@ -38,7 +39,7 @@ _RESERVED = {
     *("rate", "steps", "coverage", "reason", "noise_floor", "alignment", "excluded", "frames"),
     *("face_share", "head_speed", "face_size", "confidence", "abs_yaw", "tracker", "scheme"),
     *("estimate", "se", "df", "t", "p", "d", "lower", "upper", "first", "second", "clips", "row"),
-    *("resolution", "codec", "bit_rate", "flicker", "seconds", "blink_seconds", "observation"),
+    *("resolution", "codec", "bit_rate", "flicker", "seconds", "observation"),
     *("duration", "observed", "outcome", "subjects", "n", "sd", "mean", "median", "min", "max"),
     *("count", "std", "clips_used", "difference", "left", "right", "p_holm", "d_lower", "d_upper"),
     *("ratio", "ratio_lower", "ratio_upper"),
@@ -276,6 +277,7 @@ def design_from_events(
 ) -> StudyDesign:
     """The events' design. `files` adds what is known of each file, such as subject and group."""
     events = read_events(path)
+    events = events[~events["behavior"].isin(MARKS)]
     if len(events) and (events["file"].fillna("") == "").all():
         raise UsageError(f'{path}: names no video; give it a column "file" with the videos\' names')
     if unplaced := sorted(set(events["file"][events["start"].isna()])):

@@ -14,7 +14,17 @@ from mien.batch.options import LoadOptions
 from mien.core.errors import MienError, UsageError, collecting_notices
 from mien.core.tracks import scheme_of
 from mien.stats.formula import Variable
-from mien.study.clip_signals import BLINK_RATE, SignalKey, signal_series
+from mien.study.clip_events import Behaviours
+from mien.study.clip_signals import (
+    BLINK_RATE,
+    OF_EVENTS,
+    SEEN,
+    TESTED_AS,
+    SignalKey,
+    fitted_signals,
+    signal_series,
+    split_total,
+)
 
 MOVEMENT_UNITS = "% of eye distance per 1/25 s"
 PRIMARY, BESIDE = "primary", "beside"  # the two families that are not adjusted
@@ -59,8 +69,8 @@ def weight_columns(rows: pd.DataFrame, column: str) -> list[str]:
     kind, _, region = column.partition("_")
     if kind == "E" and f"coverage_{region}" in rows:
         return [f"coverage_{region}", "duration"]
-    if column == BLINK_RATE:
-        return ["blink_seconds"]
+    if (total := split_total(column)) and f"{total[0]}_{SEEN}" in rows:
+        return [f"{total[0]}_{SEEN}"]
     return ["steps" if kind in ("D", "E") else "frames"]
 
 
@@ -88,6 +98,7 @@ def choose_measures(
             families[usual] = max((families[name] for name in scales), key=clips_with)
             labels = {name: signal.label for signal, name in signals.items()}
             known = {labels[measure.name]: measure for measure in families[usual]} | known
+    _by_time_seen(known, families, signals)
     if asked and known:
         return _asked(asked, known, families, table)
     expressions = [*families.get("action_units", []), *families.get("emotions", [])]
@@ -98,16 +109,41 @@ def choose_measures(
     if clips_with(faces) < max(1, still.sum()):
         if not still.any():
             return []
-        return expressions or families.get("measures") or [m for f in families.values() for m in f]
+        return (
+            expressions
+            or families.get("measures")
+            or [m for f, own in families.items() if f not in OF_EVENTS for m in own]
+        )
     whole = [replace(m, family=role) for m, role in zip(faces, (PRIMARY, BESIDE), strict=False)]
     regions = [m for letter in "ED" for m in families.get(letter, []) if m.name not in _LABELS]
     return [*whole, *regions, *expressions]
 
 
+def _by_time_seen(
+    known: dict[str, Response],
+    families: dict[str, list[Response]],
+    signals: Mapping[SignalKey, str],
+) -> None:
+    """Counts and durations grow with the time seen, so they are tested as rates and shares."""
+    columns = {(key.label, key.source): name for key, name in signals.items()}
+    for key, name in signals.items():
+        behaviour, _, total = key.label.rpartition("_")
+        if key.family in OF_EVENTS and total in TESTED_AS and name in known:
+            known[name] = known[columns[f"{behaviour}_{TESTED_AS[total]}", key.source]]
+            families[key.family] = families.get(f"{TESTED_AS[total]}s", [])
+        elif key.family == SEEN:
+            known.pop(name, None)
+    families.pop(SEEN, None)
+    if BLINK_RATE in known and "measures" in families:
+        families["measures"].append(known[BLINK_RATE])
+
+
 def _kind(signal: SignalKey) -> str:
-    if signal.label == BLINK_RATE:
+    if signal.family == "rates":
         return "rate"
-    return "share" if signal.family == "states" or "presence" in signal.family else "mean"
+    return (
+        "share" if signal.family in ("states", "shares") or "presence" in signal.family else "mean"
+    )
 
 
 def _asked(
@@ -140,7 +176,9 @@ def _asked(
     return list(chosen.values())
 
 
-def check_outcomes(asked: Sequence[Variable], inputs: Sequence[Input], load: LoadOptions) -> None:
+def check_outcomes(
+    asked: Sequence[Variable], inputs: Sequence[Input], load: LoadOptions, behaviours: Behaviours
+) -> None:
     """Refuse, before any tracking, a name that neither the model nor any track file would give."""
     moves: dict[str, None] = {}
     signals: dict[SignalKey, str] = {}
@@ -153,7 +191,8 @@ def check_outcomes(asked: Sequence[Variable], inputs: Sequence[Input], load: Loa
             {f"{k}_{region}": None for k in "ED" for region in scheme.regions} if scheme else {}
         )
         first = tracks.isel(time=slice(1))
-        signals |= {key: key.name for key in signal_series(first, scheme, derive=True)}
+        series = signal_series(first, scheme, fitted_signals(first, scheme, derive=True))
+        signals |= {key: key.name for key in (*series, *behaviours.keys(tracks))}
         table = pd.DataFrame(1.0, [0], list(moves | dict.fromkeys(signals.values())))
         renamed = {f"{key.family}_{key.name}".casefold() for key in signals}
         try:

@@ -16,6 +16,7 @@ from mien.io.tables import csv_bytes
 from mien.report.player import BUDGET
 from mien.study.analysis import analyse
 from mien.study.checks import run_checks
+from mien.study.clip_events import clips_events, load_behaviours
 from mien.study.clip_table import Sample, assemble_sample, listed_inputs, shareable
 from mien.study.clips import ClipJob, Listed, Row
 from mien.study.corrections import load_edits
@@ -23,6 +24,7 @@ from mien.study.design import load_design
 from mien.study.filming import find_flags
 from mien.study.outcomes import check_outcomes
 from mien.study.page import REPORT, StudyResults, render_report
+from mien.study.page.ethograms import event_flags
 from mien.study.plan import AnalysisOptions, make_plan
 from mien.study.power import MODEL, stored_model
 from mien.study.prediction import prediction_tables
@@ -108,22 +110,25 @@ def run_study(
     design, events = (Path(path) if path else None for path in (design, events))
     options, batch = options or AnalysisOptions(), batch or Batch()
     call = Call(given, design, pattern, events, options, load, previews, notice)
-    found = find_inputs(given, out=out, skip=filter(None, (design, events)))
+    found = find_inputs(
+        given, out=out, skip=map(Path, filter(None, (design, events, options.coding)))
+    )
     edits, strays = load_edits(out, found)
     plan = load_design(found, design, pattern, events)
     request = make_plan(options, plan)
     names = set(plan.rows["file"])
     unlisted = [entry for entry in found if entry.name not in names]
     listed = prepare(load, listed_inputs(plan, found, edits), unlisted)
-    check_outcomes(request.outcomes, listed, load)
+    named = tuple(variable.column for variable in request.outcomes)
+    behaviours = load_behaviours(options.behaviours, options.coding, named, listed)
+    check_outcomes(request.outcomes, listed, load, behaviours)
     previews = previews and not all(entry.is_tracks for entry in listed)
     # Clips differ in length, so each may bring more than its share, to be thinned later.
     playback_size = min(BUDGET, 8 * BUDGET / len(plan.rows))
-    named = tuple(variable.column for variable in request.outcomes)
     with ExitStack() as locks:
         for folder in (out, out / TRACKS, *[out / PREVIEWS] * previews):
             locks.enter_context(claimed(folder))
-        job = ClipJob(load, out, playback_size, named, previews, plan.from_events)
+        job = ClipJob(load, out, playback_size, named, previews, plan.from_events, behaviours)
         outcomes = batch.run(job, listed)
         sample = assemble_sample(plan, request, outcomes, [entry.name for entry in unlisted])
         analysis = analyse(sample, request)
@@ -134,7 +139,7 @@ def run_study(
         predicted, unpredictable = prediction_tables(sample, analysis, request.predict)
         tables = analysis.tables | checks | predicted | describe(sample, analysis)
         warnings = [*plan.notes, *sample.notes, *analysis.notes, *find_flags(sample, analysis)]
-        warnings += unpredictable + strays
+        warnings += [*unpredictable, *strays, *behaviours.notes, *event_flags(sample)]
         remarks = {
             o.entry.name: [shareable(n, o.entry) for n in o.notes] for o in outcomes if o.notes
         }
@@ -165,5 +170,8 @@ def _without_edits(
 def _csv_files(sample: Sample, tables: dict[str, pd.DataFrame]) -> dict[str, bytes]:
     files = {f"stats/{name}": table for name, table in tables.items()}
     files["clips"] = sample.clips
+    if sample.events:
+        whose = sample.clips[["file", "individual"]].to_numpy()
+        files["events"] = clips_events([(*whose[row], own) for row, own in sample.events.items()])
     files |= {} if sample.design_columns else {"design": design_sheet(sample)}
     return {f"{name}.csv": csv_bytes(table) for name, table in files.items()}

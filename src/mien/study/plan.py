@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from mien.core.errors import UsageError
 from mien.io.tables import raise_problems
@@ -24,6 +25,8 @@ class AnalysisOptions:
         reference: Factors' first levels, as in `{"group": "control"}`.
         predict: A factor to tell from the face, in subjects that a classifier has not seen.
             True means `condition`, or else the first factor.
+        behaviours: Which events to find, as for `mien.find_events`; by default the usual ones.
+        coding: Instead, your own events to count: any file that `mien.read_events` takes.
 
     Examples:
         >>> AnalysisOptions(factors=["age"], outcomes=["blink_rate"]).predict
@@ -35,6 +38,8 @@ class AnalysisOptions:
     outcomes: Sequence[str] = ()
     reference: Mapping[str, str] = field(default_factory=dict)
     predict: str | bool = False
+    behaviours: Sequence[str | Path] = ()
+    coding: str | Path | None = None
 
 
 @dataclass(frozen=True)

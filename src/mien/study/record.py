@@ -22,7 +22,7 @@ from mien.study.plan import AnalysisOptions
 
 RECORD, FORMAT = ".mien-review.json", 1
 _MAY_BE_PATHS = ("model", "detector", "landmarker", "unit_model", "emotion_model", "scheme")
-_MAY_BE_PATHS += ("behaviours",)
+_MAY_BE_PATHS += ("behaviours", "coding")
 _FACTS = ("file", "start", "end", "subject", "excluded", "coverage", "confidence", EXCLUDE)
 
 

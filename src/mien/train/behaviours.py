@@ -28,7 +28,7 @@ from mien.core.files import atomic_path, write_text
 from mien.io.coding import by_subject, read_coding
 from mien.io.names import InputIndex
 from mien.io.tables import raise_problems, write_csv
-from mien.measure.movement import mean_present
+from mien.measure.series import mean_present
 from mien.stats.prediction import subject_folds
 from mien.tracking.subjects import choose_subject
 from mien.train.units import SCORES_FILE, SKIPPED_FILE, UnitTraining, check_request, fit_classifiers
@@ -169,7 +169,7 @@ def _read_clips(
         if choice.doubt:
             raise InputError(f"which of faces {', '.join(faces)} was coded is not clear")
         index = choice.candidates[0]
-        if not (names and sources.in_view()[:, index].any()):
+        if sources.are_stills or not (names and sources.in_view()[:, index].any()):
             raise InputError("no face with signals to learn from was found; is --species right?")
         coding = bouts_in(events, behaviours, whole * slowed)
         clips.append(

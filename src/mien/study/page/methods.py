@@ -9,8 +9,10 @@ from mien.measure.movement import MIN_STEPS
 from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.mixed import MixedFit
 from mien.stats.permutation import SHUFFLES
+from mien.study.clip_signals import split_total
 from mien.study.corrections import disclose
 from mien.study.outcomes import BESIDE, PRIMARY
+from mien.study.page.ethograms import event_methods
 from mien.study.page.results import StudyResults
 
 _MODELS = {
@@ -66,7 +68,9 @@ def _measurement(results: StudyResults) -> Iterator[str]:
             "are removed; D (Martvel, Eretová et al. 2025) removes its position only. Both are in "
             "percent of the distance between the outer eye corners per 1/25 s.",
         ]
-    if signals := [measure.name for measure in measures if not measure.is_movement]:
+    yield from event_methods(results.sample)
+    means = [m for m in measures if not (m.is_movement or split_total(m.variable.column))]
+    if signals := [measure.name for measure in means]:
         yield (
             f"For {', '.join(signals)}, a clip's value is the mean over its frames with a face "
             f"confidence of at least {MIN_CONFIDENCE}."

@@ -8,6 +8,7 @@ from mien import report
 from mien.report import Markup, Section, details, heading, paragraph, table
 from mien.study.analysis import ALPHA
 from mien.study.page import clip_list
+from mien.study.page.ethograms import ethograms
 from mien.study.page.figures import Drawing
 from mien.study.page.findings import Finding
 from mien.study.page.methods import describe_model, methods
@@ -37,6 +38,7 @@ def sections(
         "Models": _models(results),
         "Left out": clip_list.left_out(results),
         "Clips": _clips(results, drawings),
+        "Behaviours": ethograms(results),
         "Methods": _methods(results, drawings),
     }
     built = [report.section(title, *glossary.explained(body)) for title, body in parts.items()]
