@@ -28,7 +28,7 @@ from mien.io.boris import Media, write_boris
 from mien.media.video import write_video
 from mien.simulate.acting import acted_tracks
 from mien.simulate.portraits import Motion, Portrait, render_frames
-from mien.tracking.subjects import choose_subject
+from mien.tracking.subjects import choose_subject, with_joins
 
 LABELS = Path(__file__).with_name("labels")
 BEHAVIOURS = list(load_ethogram().for_scheme("dog"))
@@ -46,6 +46,7 @@ def tracks_of(name, folder):
 
 def prominent(tracks):
     """The labels are of the most prominent dog: here, the largest for longest."""
+    tracks = with_joins(tracks)
     tracks = tracks.isel(individual=choose_subject(tracks).candidates)
     box = tracks["box"].values
     return tracks.isel(individual=[np.nansum(box[:, 2] - box[:, 0], axis=0).argmax()])

@@ -20,7 +20,7 @@ from mien.core.files import is_video, walk_files
 from mien.io.boris import Media, write_boris
 from mien.io.names import InputIndex
 from mien.io.tables import write_csv
-from mien.tracking.subjects import choose_subject
+from mien.tracking.subjects import choose_subject, with_joins
 
 _SUFFIXES = {"csv": ".csv", "boris": ".boris"}
 
@@ -122,7 +122,7 @@ def _video_names(inputs: list[Input]) -> dict[str, str]:
 
 
 def _code(entry: Input, load: LoadOptions, ethogram: Ethogram, names: dict[str, str]) -> _Found:
-    tracks = load_tracks(entry, load)
+    tracks = with_joins(load_tracks(entry, load))
     choice = choose_subject(tracks)
     for note in choice.notes:
         notice(entry.path, note)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mien.behaviour.learned import LearnedScores, read_learned
-from mien.behaviour.sources import VIEWS
+from mien.behaviour.sources import USUAL_SECONDS, VIEWS
 from mien.core.errors import InputError, UsageError, blaming
 from mien.core.events import MARKS, behaviour_key
 from mien.core.files import check_file, read_text
@@ -21,6 +21,7 @@ from mien.io.tables import raise_problems
 BUNDLED = BUILT_IN["dog"].with_name("behaviours")
 DEFINITIONS_FILE = "behaviours.toml"  # in a folder from `mien train-units`
 ALL = "all"
+_TESTS = {"when", "or_when", "seen_if"}
 _COMMON = "common"  # the bundled file that holds for every scheme
 
 Asked = str | Path | Iterable[str | Path]
@@ -34,8 +35,10 @@ class Criterion:
     above: float | None = None
     below: float | None = None
     margin: float | None = None  # this far past the threshold is beyond doubt
-    from_usual: bool = False  # less the individual's median around that time
+    usual: bool = False  # in its place, the individual's median around that time
+    from_usual: bool = False  # less that median
     of_usual: bool = False  # as a share of that median
+    around: float = USUAL_SECONDS  # over which the median is taken
     absolute: bool = False
 
     def score(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -52,6 +55,7 @@ class Definition:
     name: str
     when: tuple[Criterion, ...]  # all must hold
     or_when: tuple[Criterion, ...] = ()
+    seen_if: tuple[Criterion, ...] = ()
     description: str = ""
     facs: str = ""
     shortest: float = 0.0
@@ -68,7 +72,7 @@ class Definition:
     @property
     def signals(self) -> list[str]:
         """The names of all that it reads."""
-        return [criterion.signal for criterion in (*self.when, *self.or_when)]
+        return [criterion.signal for criterion in (*self.when, *self.or_when, *self.seen_if)]
 
 
 Definitions = dict[str, list[Definition]]  # for each behaviour, the best way first
@@ -140,7 +144,7 @@ def _parse(table: Mapping[str, Any], learned: LearnedScores | None) -> Definitio
             problems += [f"{typed}: {fault}" for fault in faults]
             if not faults:
                 values = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
-                for key in {"when", "or_when"} & values.keys():
+                for key in _TESTS & values.keys():
                     values[key] = tuple(Criterion(**test) for test in values[key])
                 definitions[name].append(Definition(name, **values, learned=learned))
     raise_problems(problems)
@@ -178,11 +182,13 @@ def _rule_faults(entry: dict[str, Any]) -> list[str]:
     faults += [f"{key} cannot be negative" for key, value in numbers.items() if value < 0]
     if entry.get("longest", np.inf) <= entry.get("shortest", 0):
         faults.append("longest must be more than shortest")
-    for test in (*entry.get("when", ()), *entry.get("or_when", ())):
+    for test in (test for key in sorted(_TESTS) for test in entry.get(key, ())):
         if own := _faults(test, Criterion):
             faults += own
         elif "signal" not in test or not {"above", "below"} & test.keys():
             faults.append("each test needs a signal, and above or below")
-        elif test.get("margin", 1) <= 0 or test.get("above", -np.inf) >= test.get("below", np.inf):
-            faults.append("margin must be positive, and above less than below")
+        elif min(test.get("margin", 1), test.get("around", 1)) <= 0:
+            faults.append("margin and around must be positive")
+        elif test.get("above", -np.inf) >= test.get("below", np.inf):
+            faults.append("above must be less than below")
     return faults

@@ -125,16 +125,18 @@ def frame_scores(way: Definition, sources: Sources, extra: Mapping[str, Array]) 
     def score(test: Criterion) -> Array:
         values = extra[test.signal] if test.signal in extra else sources[test.signal]
         values = np.where(seen, values, np.nan)
-        if test.from_usual:
-            values = values - usual(values, sources.rate)
-        elif test.of_usual:
-            values = values / np.maximum(usual(values, sources.rate), 1e-6)
+        if test.usual or test.from_usual or test.of_usual:
+            median = usual(values, sources.rate, test.around)
+            values = values / np.maximum(median, 1e-6) if test.of_usual else values - median
+            values = median if test.usual else values
         return test.score(np.abs(values) if test.absolute else values)
 
     scores = np.min([score(test) for test in way.when], axis=0)
     if way.or_when:
         other = np.min([score(test) for test in way.or_when], axis=0)
         scores = np.where(other > BEGINS, np.fmax(scores, other), scores)
+    for test in way.seen_if:
+        scores[~(score(test) > BEGINS)] = np.nan
     return scores
 
 

@@ -17,6 +17,7 @@ from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, TURNED_VIEWS
 
 VIEWS = (1, 2, 3)  # all but a head that is turned away
 USUAL_SECONDS = 30  # around each moment; posture and camera change more slowly than behaviour
+_MEDIAN_OF = 150  # frames are enough
 _MAX_LABELS = 100  # more is an embedding
 
 Array = NDArray[np.floating]
@@ -99,9 +100,9 @@ class Sources:
         return seen
 
 
-def usual(values: Array, rate: float) -> Array:
-    """Each column's median around each frame; in a short clip, that of the whole clip."""
-    stride = max(1, round(rate / 5)) if len(values) > USUAL_SECONDS * rate else 1
-    frames = round(USUAL_SECONDS * rate / stride) | 1
+def usual(values: Array, rate: float, seconds: float = USUAL_SECONDS) -> Array:
+    """Each column's median over the `seconds` around each frame."""
+    stride = max(1, int(min(len(values), seconds * rate) / _MEDIAN_OF))
+    frames = round(seconds * rate / stride) | 1
     medians = pd.DataFrame(values[::stride]).rolling(frames, 1, center=True).median()
     return medians.ffill().bfill().to_numpy().repeat(stride, axis=0)[: len(values)]

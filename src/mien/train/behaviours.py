@@ -30,7 +30,7 @@ from mien.io.names import InputIndex
 from mien.io.tables import raise_problems, write_csv
 from mien.measure.series import mean_present
 from mien.stats.prediction import subject_folds
-from mien.tracking.subjects import choose_subject
+from mien.tracking.subjects import choose_subject, with_joins
 from mien.train.units import SCORES_FILE, SKIPPED_FILE, UnitTraining, check_request, fit_classifiers
 
 ARRAYS_FILE = Path(DEFINITIONS_FILE).with_suffix(".npz").name
@@ -159,8 +159,9 @@ def _inputs(files: Sequence[str], coding: Path, media: str | Path | None) -> dic
 def _read_clips(
     entry: Input, load: LoadOptions, rows: dict[str, pd.DataFrame], behaviours: list[str]
 ) -> list[_Clip]:
-    tracks, clips = load_tracks(entry, load), []
-    sources, subjects = Sources(tracks), by_subject(rows[entry.name])
+    subjects, clips = by_subject(rows[entry.name]), []
+    tracks = with_joins(load_tracks(entry, load), list(subjects) if len(subjects) > 1 else [""])
+    sources = Sources(tracks)
     names = [name for name in sources.names if name.startswith(FAMILIES)]
     faces = [str(name).casefold() for name in tracks["individual"].values]
     slowed, whole = float(tracks.attrs.get("slowed", 1)), recording(sources.time, sources.rate)

@@ -12,6 +12,7 @@ from mien.report import Markup, paragraph
 from mien.study.clip_events import ClipEvents
 from mien.study.clip_signals import split_total
 from mien.study.clip_table import Sample
+from mien.study.design import CLIP_KEY
 from mien.study.page.clip_list import anchor, title
 from mien.study.page.results import StudyResults
 
@@ -88,8 +89,12 @@ def ethograms(results: StudyResults) -> Iterator[str]:
             "independent coding of real video.",
         )
     repeated, figures = sample.clips["file"].duplicated(keep=False), []
+    clips = sample.clips[CLIP_KEY].to_dict("records")
     for number, clip in sample.events.items():
-        name, target = title(sample.clips.loc[number], repeated[number]), anchor(results, number)
+        name, target = (
+            title(clips[number], bool(repeated[number])),
+            anchor(results, number),
+        )
         caption = report.link(name, target) if target else name
         figure = Markup("<figure><figcaption>{}</figcaption>{}</figure>")
         figures.append(figure.format(caption, _strip(clip)))
