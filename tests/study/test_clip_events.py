@@ -50,7 +50,7 @@ def test_totals_are_of_the_time_that_was_asked_for_and_seen(run):
         }
     )
     assert any("lick_count is tested as lick_rate" in warning for warning in study.warnings)
-    events = mien.read_events(study.report.with_name("events.csv"))
+    events = mien.read_events(study.report.with_name("behaviours.csv"))
     assert events["start"][events["behavior"] == "lick"].tolist() == [4, 11]
     assert 'aria-label="ethogram"' in study.report.read_text(encoding="utf-8")
 

@@ -172,6 +172,7 @@ def _csv_files(sample: Sample, tables: dict[str, pd.DataFrame]) -> dict[str, byt
     files["clips"] = sample.clips
     if sample.events:
         whose = sample.clips[["file", "individual"]].to_numpy()
-        files["events"] = clips_events([(*whose[row], own) for row, own in sample.events.items()])
+        clips = [(*whose[row], own) for row, own in sample.events.items()]
+        files["behaviours"] = clips_events(clips)
     files |= {} if sample.design_columns else {"design": design_sheet(sample)}
     return {f"{name}.csv": csv_bytes(table) for name, table in files.items()}

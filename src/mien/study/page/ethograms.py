@@ -79,7 +79,7 @@ def ethograms(results: StudyResults) -> Iterator[str]:
         return
     yield paragraph(
         "A bar is an event. Hatching is time in which the behaviour could not have been seen, "
-        "which never counts as its absence. events.csv lists both, and clips.csv has the totals."
+        "which never counts as its absence. behaviours.csv lists both; clips.csv has the totals."
     )
     if ways := definitions(sample):
         rows = [(w.name, w.description, w.facs, "" if w.proven else UNPROVEN) for w in ways]
