@@ -34,7 +34,7 @@ RENDERS = 1400
 # Each pool's share of a batch. The rare states are drawn from pools of their own as well.
 DETECTOR_MIX = {"dogflw": 0.15, "renders": 0.07, "clear": 0.4, "turned": 0.3, "frame": 0.08}
 STUDENT_MIX = {"dogflw": 0.25, "renders": 0.04, "clear": 0.49, "turned": 0.11, "frame": 0.035}
-STUDENT_MIX |= {"eyes_shut": 0.035, "tongue_on_lips": 0.02, "ears_back": 0.02}
+STUDENT_MIX |= {"eyes_shut": 0.045, "tongue_on_lips": 0.035, "ears_back": 0.02}
 
 
 class Build:

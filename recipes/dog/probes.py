@@ -72,7 +72,7 @@ def traits(faces):
     for truth, cues, classes in zip(
         labels.T, _cues(faces), [[1, 2, 3, 4]] + [[1]] * 5, strict=True
     ):
-        known = np.isfinite(truth) & (labels[:, 0] > 0)
+        known = np.isfinite(truth) & (labels[:, 0] != 0)
         chances = np.zeros((len(truth), 5))
         if len(set(truth[known])) > 1:
             probe = LogisticRegression(max_iter=300).fit(
