@@ -12,7 +12,7 @@ from pathlib import Path
 from common import DOGFLW
 
 SCRIPTS = [
-    *("accuracy", "real_clips", "identity", "steadiness", "turning_heads", "invariance"),
+    *("accuracy", "real_clips", "identity", "steadiness", "steadiness_clips"),
     *("tracking_speed", "commands", "long_video", "bad_days", "paper_study", "null_studies"),
     *("large_study", "filming_confounds", "power_check"),
     *("human_accuracy", "human_emotions", "human_speed"),
@@ -22,6 +22,8 @@ SCRIPTS = [
 with tempfile.TemporaryDirectory() as out:
     calls = {name: [Path(__file__).with_name(f"{name}.py")] for name in SCRIPTS}
     calls["audit_smolvlm"].append(Path(out, "audit"))
+    for name in ("steadiness", "steadiness_clips"):
+        calls[name] += ["test", Path(out, name)]
     photos = DOGFLW / "photos_test.json"
     calls["robustness"] = ["-m", "mien", "robustness", photos, "--limit", "30", "--out", out]
     failed = []

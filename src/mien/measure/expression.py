@@ -41,6 +41,9 @@ MOST_NOISE, MOST_JITTER = 0.012, 0.06  # of confirmed steps, and of any others
 MOBILITY, LOOSENESS = 0.002, 0.02
 DEPTH_DOUBT, DEPTH_SECONDS = 0.2, 2.0  # a point's depth is known this well, and refitted this often
 DETECTION, SHARPNESS = 1.4, 4  # movement counts half at this multiple of the noise's variance
+# Still skin in a patch and video coding hold a match back to this share of the true movement.
+# Lids and the jaw are matched in ways of their own, and read true.
+MATCHED_SHARE = 0.9
 # A frozen face reads this multiple of what the rigid points read, and this share of the noise:
 # of all steps, and more of those beside unconfirmed ones.
 FLOOR_BY_RIGID, FLOOR_BY_NOISE, FLOOR_BY_UNCONFIRMED = 1.3, 0.005, 1.0
@@ -176,6 +179,9 @@ def _measure(
     reason[seen & (noise > (MOST_NOISE if head.jitter is None else MOST_JITTER))] = Why.TOO_NOISY
     seen &= reason == 0
     speed = _beyond_noise(np.where(seen, own, 0), noise)
+    if head.jitter is None:
+        exact = [*scheme.rigid, *scheme.jaw, *(point for pair in scheme.lids for point in pair)]
+        speed[:, np.setdiff1d(range(len(scheme.points)), exact)] /= MATCHED_SHARE
     too_fast, flung = _upheavals(motion, frame_reason == 0, rate)
     frame_reason = np.where(too_fast, Why.HEAD_TURNING_TOO_FAST, frame_reason)
     speeds, reasons = [], []
