@@ -48,7 +48,9 @@ MOST_STEEPNESS = 8.0  # times the patch's median, so that no single hard edge le
 WORST_MISFIT, LEAST_SHARE, WORST_DISPUTE = 0.7, 0.75, 1.4
 
 UPPER_LID_SHARE = 0.7
-LEAST_GAIN = 2.0  # a squeeze must fit this many times better than none
+# A squeeze must fit this many times better than none: if the network's lids stay, and if they
+# narrow by this many pixels.
+LEAST_GAINS, NARROWING = (3.0, 1.3), 1.5
 LEAST_GAP, EYE_RADIUS, LID_ERROR = 5.0, 12.0, 0.05
 # In units of the open eye's gap, from the upper lid down.
 _DEPTHS, _COMPARED = np.linspace(-1.5, 2.5, 65), slice(18, 48)
@@ -258,13 +260,14 @@ def _follow_lids(
     drift = (resting - before.points[lids]).mean(1, keepdims=True)
     upper, lower = np.stack([before.points[lids], after.points[lids] - drift]).transpose(2, 0, 1)
     gap = lower - upper + 1e-3j  # (before or after, eye)
+    needed = np.interp(np.abs(gap) - np.abs(gap[::-1]), (0, NARROWING), LEAST_GAINS)
     gap *= np.maximum(1, LEAST_GAP / np.abs(gap))
     places = upper[..., None, None] + gap[..., None, None] * (_DEPTHS + 1j * _ACROSS[:, None])
     was = _sample(before.light, places).mean(-2)
     now = _sample(after.light, places + drift[..., None]).mean(-2)
     misfit = _squeezed_misfit(np.stack([was[0], now[1]]), np.stack([now[0], was[1]]))
-    gain = misfit[..., 0] / misfit.min(-1)
-    for eye in np.flatnonzero(gain.max(0) > LEAST_GAIN):
+    gain = misfit[..., 0] / misfit.min(-1) / needed
+    for eye in np.flatnonzero(gain.max(0) > 1):
         opens = gain[:, eye].argmax()
         travel = lid_travel(_CLOSURES[misfit[opens, eye].argmin()]) * gap[opens, eye]
         end[lids[eye]], error[lids[eye]] = resting[eye] + (-travel if opens else travel), LID_ERROR
