@@ -77,8 +77,9 @@ def test_the_demo_finds_its_planted_effect(tmp_path):
     # The same swing reads differently on hanging and on upright ears.
     for _, breed in clips.groupby("group"):
         assert breed["E_left_ear"].corr(breed["planted_ear_swing"]) > 0.98
-    anova = mien.stats.mixed_model(clips, "E_face ~ group * condition", subject="subject").anova
-    assert anova.set_index("term")["p"]["condition"] < 0.01
+    tests = pd.read_csv(tmp_path / "results/stats/tests.csv").query("term == 'condition'")
+    assert len(tests) == len(REGIONS)
+    assert set(tests.query("p_holm < 0.05")["outcome"]) == {"E_left_ear", "E_right_ear"}
     assert "Synthetic data" in (tmp_path / "results/report.html").read_text(encoding="utf-8")
 
 

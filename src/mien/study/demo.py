@@ -14,17 +14,19 @@ from mien.core.files import write_text
 from mien.io.tables import write_csv
 from mien.simulate.portraits import Motion, Portrait, render_clip
 from mien.study.pipeline import Study, run_study
+from mien.study.plan import AnalysisOptions
 
 BREEDS, DOGS_PER_BREED = ("beagle", "corgi"), 4
 EAR_SWING = {"rest": 0.05, "play": 0.10}  # IOD
-BLINKS = {"rest": 1, "play": 2}  # a clip; every second dog blinks twice as often
 BLINK_TIMES = (0.15, 0.5, 0.85, 1.2)
 SECONDS, SIZE = 1.6, (320, 320)
 NOTICE = (
     "Synthetic data. Each clip is an averaged dog face (from DogFLW, CC BY-NC 4.0), animated by "
-    "mien and then tracked like any video. The planted effect: in play the dogs blink twice as "
-    "often as at rest, and their ears swing twice as far. Camera noise varies by dog."
+    "mien and then tracked like any video. The planted effect: the ears swing twice as far in "
+    "play as at rest. Each clip has one blink or two, whatever the condition, and camera noise "
+    "varies by dog."
 )
+OUTCOMES = ("E_left_ear", "E")  # E_face leaves the ears out
 PLANTED = "planted_ear_swing"
 _MARKER = ".mien-demo"
 
@@ -56,7 +58,14 @@ def run_demo(out: str | Path = "mien-demo", *, batch: Batch | None = None) -> St
         clips = [Input(out / "clips" / name, name) for name in design["file"]]
         absent = [clip for clip in clips if not clip.path.exists()]
         (batch or Batch()).run(partial(_render, design=design), absent)
-        return run_study(out / "clips", out / "results", design=table, batch=batch, notice=NOTICE)
+        return run_study(
+            out / "clips",
+            out / "results",
+            design=table,
+            options=AnalysisOptions(outcomes=OUTCOMES),
+            batch=batch,
+            notice=NOTICE,
+        )
 
 
 def _design() -> pd.DataFrame:
@@ -65,7 +74,10 @@ def _design() -> pd.DataFrame:
         for number, liveliness in enumerate(np.linspace(0.8, 1.2, DOGS_PER_BREED), start=1):
             for condition, swing in EAR_SWING.items():
                 subject, planted = f"{breed}{number}", swing * liveliness * rng.lognormal(0, 0.08)
-                name, blinks = f"{condition}_{subject}.mp4", BLINKS[condition] * (1 + number % 2)
+                name, blinks = (
+                    f"{condition}_{subject}.mp4",
+                    1 + (number + (condition == "play")) % 2,
+                )
                 rows.append((name, subject, breed, condition, planted, blinks))
     columns = ["file", "subject", "group", "condition", PLANTED, "planted_blinks"]
     return pd.DataFrame(rows, columns=columns).round(4)

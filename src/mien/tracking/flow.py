@@ -39,7 +39,7 @@ JAW_DROP = 3.0  # takes the jaw's patches off the line of the lips, where two mo
 # A patch has left the head only if that costs this share of staying: the second, if the network
 # puts the point this far from there.
 PREFERENCE, DISPUTED_PREFERENCE, DISPUTED = 0.85, 0.55, 3.0
-ROUNDS = 3
+ROUNDS = 2
 LEAST_NOISE = 0.002  # in log brightness
 OUTLIER_NOISE, OUTLIER_SHIFT = 4.0, 0.6  # a pixel counts a quarter if off by this noise or shift
 MOST_STEEPNESS = 8.0  # times the patch's median, so that no single hard edge leads it
@@ -51,7 +51,7 @@ UPPER_LID_SHARE = 0.7
 # A squeeze must fit this many times better than none: if the network's lids stay, and if they
 # narrow by this many pixels.
 LEAST_GAINS, NARROWING = (3.0, 1.3), 1.5
-LEAST_GAP, EYE_RADIUS, LID_ERROR = 5.0, 12.0, 0.05
+LEAST_GAP, EYE_RADIUS, LID_ERROR, STIRRED = 5.0, 12.0, 0.05, 0.5
 # In units of the open eye's gap, from the upper lid down.
 _DEPTHS, _COMPARED = np.linspace(-1.5, 2.5, 65), slice(18, 48)
 _ACROSS = np.linspace(-0.35, 0.35, 5)
@@ -210,7 +210,7 @@ def _match(
     for done in range(ROUNDS):
         difference = template - _sample(after.light, end[:, None] + offsets) if done else residual
         noise = OUTLIER_NOISE * (1.5 * _median(np.abs(residual)) + LEAST_NOISE)
-        weight = window / (1 + residual**2 / (noise**2 + excuse / (1 + done))) ** 2
+        weight = window / (1 + residual**2 / (noise**2 + excuse / (1 + 2 * done))) ** 2
         weighted = terms * weight[:, None]
         inverse = np.linalg.inv(weighted @ terms.mT + _INERTIA)
         change = inverse @ (weighted @ difference[..., None])
@@ -254,6 +254,9 @@ def _follow_lids(
     before: Glimpse, after: Glimpse, carried: Places, end: Places, error: Points, lids: np.ndarray
 ) -> None:
     """Correct `end` and `error` where an eye closed or opened; `lids` is (eye, upper and lower)."""
+    stirred = np.abs(np.diff([end[lids] - carried[lids], after.points[lids] - before.points[lids]]))
+    if (stirred[0] < STIRRED).all() and (stirred[1] < NARROWING).all() and error[lids].sum() > 0:
+        return  # most steps, and the search is a fifth of the work
     distance = np.abs(before.points - before.points[lids].mean(1, keepdims=True))
     distance[:, lids] = np.inf
     resting = carried[lids] + _middle((end - carried)[distance.argsort()[:, :5]])

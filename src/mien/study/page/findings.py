@@ -213,7 +213,9 @@ def _other_outcomes(results: StudyResults) -> list[Finding]:
         clear = _listed(list(rows["outcome"][rows["p_holm"] < ALPHA]))
         lines.append(f"{term}: {clear}{_also(results, term)}." if clear else f"{term}: none.")
     claim = f"Of {others['outcome'].nunique()} other outcomes, these show an effect"
-    return [Finding(f"{claim} after Holm's adjustment:", lines, leads=False)]
+    # The ears are no part of E_face, so a region's effect may be all that there is to tell.
+    moved = others["outcome"].str.startswith("E_") & (others["p_holm"] < ALPHA)
+    return [Finding(f"{claim} after Holm's adjustment:", lines, leads=bool(moved.any()))]
 
 
 def _sides(results: StudyResults) -> list[Finding]:
