@@ -1,4 +1,4 @@
-"""Whether a series ever mixes two dogs, and how often one dog is split. About six minutes.
+"""Whether a series ever mixes two dogs, and how often one dog is split. About four minutes.
 
 Usage: python benchmarks/identity.py [--tune] [--pairs N] [--colour]
 
@@ -96,11 +96,11 @@ def film(heads, visits, cut_at, rng):
     time = np.arange(round(FPS * max(visit[2][0] for visit in visits))) / FPS
     truth = np.full((len(time), 2, len(DOG.points), 2), np.nan)
     rooms = [rng.uniform(level - 30, level + 30, (4, 9, 3)) for level in (80, 170)]
-    rooms = [cv2.resize(room.astype(np.float32), (WIDTH, HEIGHT)) for room in rooms]
+    rooms = [cv2.resize(room.astype(np.uint8), (WIDTH, HEIGHT)) for room in rooms]
     phases, light = rng.uniform(0, 6.3, 2), rng.uniform(0.8, 1.2, 2)
     frames = []
     for index, now in enumerate(time):
-        canvas = rooms[int(now >= (cut_at or np.inf))].copy()
+        canvas = rooms[int(now >= (cut_at or np.inf))]
         for dog, (start, first), (end, last), changed in visits:
             if start <= now < end:
                 image, solid, unit = heads[dog]
@@ -110,14 +110,11 @@ def film(heads, visits, cut_at, rng):
                     unit = unit[DOG.mirror] * (-1, 1) + (1, 0)
                 x, sway = np.interp(now, (start, end), (first, last)), np.sin(3 * now + phases[dog])
                 window = Window(x, 100 + 6 * sway, SIDE * (1.2 - 0.2 * changed), 0.15 * sway)
-                layers = (
-                    cv2.warpAffine(layer, window.matrix(SPRITE), (WIDTH, HEIGHT))
-                    for layer in (image.astype(np.float32), solid)
-                )
-                pixels, opacity = layers
+                pixels = cv2.warpAffine(image, window.matrix(SPRITE), (WIDTH, HEIGHT))
+                opacity = cv2.warpAffine(solid, window.matrix(SPRITE), (WIDTH, HEIGHT))
                 canvas = cv2.blendLinear(pixels, canvas, opacity, 1 - opacity)
                 truth[index, dog] = window.to_picture(unit)
-        frames.append(Frame.from_rgb(canvas.astype(np.uint8), index=index, time=now))
+        frames.append(Frame.from_rgb(canvas, index=index, time=now))
     return frames, truth
 
 
@@ -181,7 +178,7 @@ def clip_table(tracked_clips):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tune", dest="split", action="store_const", const="tune", default="test")
-    parser.add_argument("--pairs", type=int, default=60)
+    parser.add_argument("--pairs", type=int, default=30)
     parser.add_argument("--colour", action="store_true")
     arguments = parser.parse_args()
     model = mien.load_model()

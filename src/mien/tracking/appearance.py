@@ -39,6 +39,12 @@ def sight(model: Model, frame: Frame, face: Face, colours: Points, record: int) 
     return Sighting(record, face.clarity + 0.01, look, float(colours[:, 0].mean()), grey)
 
 
+def mean_look(sightings: Sequence[Sighting]) -> Points:
+    """Their looks' mean, in which the clearest count most."""
+    weights = [one.weight for one in sightings]
+    return np.average([one.look for one in sightings], axis=0, weights=weights)
+
+
 def look_distance(look: Points, others: Points) -> Points:
     """From one look to each of a stack of them."""
     if look.ndim == 1:

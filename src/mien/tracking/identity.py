@@ -1,64 +1,35 @@
 """Group tracklets into individuals. In doubt they stay apart: a split is safer than a merge.
 
-1. Where another face vanished or appeared beside a tracklet, the tracker may have slipped from one
-   to the other. There the tracklet is cut into pieces, one for each sighting.
+1. Tracklets are cut into pieces where faces meet (`contacts`).
 2. A piece that begins where and when another ended continues it.
 3. The resulting runs are joined by their looks.
 
 Neither join is made if a rival, a face known to be someone else, fits nearly as well.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress, pairwise
 from operator import attrgetter
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mien.measure.series import MIN_CONFIDENCE
 from mien.media.windows import Points, Window, mismatch
 from mien.tracking import tuning
-from mien.tracking.appearance import Sighting, is_still, look_distance
+from mien.tracking.appearance import Sighting, is_still, look_distance, mean_look
+from mien.tracking.contacts import (
+    Piece,
+    cut_at_contacts,
+    is_face,
+    is_flicker,
+    moment,
+    nearly,
+    together,
+    touch,
+)
 from mien.tracking.tracklets import Tracklet
 
 Run = list[int]  # pieces that are one individual's, by their indices
-
-
-@dataclass(frozen=True, eq=False)
-class Piece:
-    """A tracklet's records from `start` to before `stop`."""
-
-    tracklet: Tracklet
-    start: int
-    stop: int
-    in_contact: bool = False  # a single sighting, while another face was near
-
-    @classmethod
-    def whole(cls, tracklet: Tracklet) -> "Piece":
-        """All of a tracklet."""
-        return cls(tracklet, tracklet.start, tracklet.records.stop)
-
-    @property
-    def records(self) -> slice:
-        """Its rows in the tracks."""
-        return slice(self.start, self.stop)
-
-    def column(self, name: str) -> Points:
-        """A recorded quantity as (frame, value)."""
-        offset = self.tracklet.start
-        return self.tracklet.column(name)[self.start - offset : self.stop - offset]
-
-    @property
-    def is_clear(self) -> bool:
-        """Whether any of its frames is confident."""
-        return bool(self.column("face_confidence").max() >= MIN_CONFIDENCE)
-
-    @cached_property
-    def sightings(self) -> list[Sighting]:
-        """Those of the tracklet's that fall in it."""
-        return [one for one in self.tracklet.sightings if self.start <= one.record < self.stop]
 
 
 @dataclass
@@ -79,83 +50,18 @@ def find_individuals(tracklets: Sequence[Tracklet], time: Points) -> list[Indivi
     """The individuals, in the order in which they are numbered."""
     if not tracklets:
         return []
-    scene = _Scene(_cut_at_contacts(tracklets, time), time)
+    scene = _Scene(cut_at_contacts(tracklets, time), time)
     runs = scene.join_by_look(scene.join_in_place())
     numbers = scene.presume(runs)
     # Asleep, a dog is as still as a picture. It is none if it is alone, or seen to stir later.
     stirs = [len(set(numbers)) == 1 or not scene.is_still(run) for run in runs]
+    unowned = {i for i, piece in enumerate(scene.pieces) if not piece.stray}.difference(*runs)
     living = set(compress(numbers, stirs))
     individuals = [
-        Individual(scene.mended(run), number not in living, number)
+        Individual(scene.mended(run, unowned), number not in living, number)
         for run, number in zip(runs, numbers, strict=True)
     ]
     return _ordered(individuals, len(time), by_coat=tracklets[0].model.appearance is not None)
-
-
-def _doubts(tracklets: Sequence[Tracklet], time: Points) -> list[NDArray[np.bool_]]:
-    """For each tracklet, the frames in which it was where a face that nobody followed may be.
-
-    While two faces are both followed they cannot be exchanged, since both end if they coincide.
-    """
-    starts, stops = np.array([(one.start, one.records.stop) for one in tracklets]).T
-    real = np.array([_is_face(one, time) for one in tracklets])
-    firsts, lasts = np.stack([one.column("window")[[0, -1]] for one in tracklets], 1)
-    doubts = [np.zeros(one.length, bool) for one in tracklets]
-    for other in np.flatnonzero(real):
-        start, stop = starts[other], stops[other]
-        if (real & (starts < stop) & (stops > start)).sum() < 2:
-            continue
-        # It went unseen for a moment at each end, or until a face nearby ended or began.
-        ended = real & (stops <= start) & _touch(lasts, firsts[other], tuning.NEARBY)
-        began = real & (starts >= stop) & _touch(firsts, lasts[other], tuning.NEARBY)
-        early, late = _moment(time, start)[0], _moment(time, stop - 1)[1]
-        for index in set(np.flatnonzero((starts < late) & (stops > early))) - {other}:
-            seen_with = (starts < stops[index]) & (stops > starts[index])
-            seen_with[index] = False
-            since = stops[ended & seen_with].max(initial=early)
-            until = starts[began & seen_with].min(initial=late)
-            records, path = np.r_[tracklets[index].records], tracklets[index].column("window")
-            before = (since <= records) & (records <= start) & (start > 0)
-            after = (stop - 1 <= records) & (records <= until) & (stop < len(time))
-            doubts[index][before] |= _touch(path[before], firsts[other])
-            doubts[index][after] |= _touch(path[after], lasts[other])
-    return doubts
-
-
-def _cut_at_contacts(tracklets: Sequence[Tracklet], time: Points) -> list[Piece]:
-    """The pieces in order of their starts. Each holds a sighting."""
-    pieces = []
-    for tracklet, doubt in zip(tracklets, _doubts(tracklets, time), strict=True):
-        sighted = np.array([one.record for one in tracklet.sightings])
-        edges = np.flatnonzero(np.diff(doubt, prepend=True, append=True)).reshape(-1, 2)
-        pieces += [Piece(tracklet, *span) for span in (tracklet.start + edges).tolist()]
-        singles = sighted[doubt[sighted - tracklet.start]].tolist()
-        pieces += [Piece(tracklet, record, record + 1, in_contact=True) for record in singles]
-    return sorted((piece for piece in pieces if piece.sightings), key=attrgetter("start"))
-
-
-def _moment(time: Points, record: int) -> list[int]:
-    """The start and stop of the records around this one in which a face could go unnoticed."""
-    return np.searchsorted(time, time[record] + tuning.UNNOTICED_SECONDS * np.r_[-1, 1]).tolist()
-
-
-def _touch(windows: Points, window: Points, reach: float = tuning.TOUCHING) -> NDArray[np.bool_]:
-    apart = np.linalg.norm(windows[..., :2] - window[..., :2], axis=-1)
-    return np.asarray(apart < reach * (windows[..., 2] + window[..., 2]) / 2)
-
-
-def _is_face(tracklet: Tracklet, time: Points) -> bool:
-    """Clear, however briefly, or else lasting."""
-    whole = Piece.whole(tracklet)
-    return whole.is_clear or not _is_flicker([whole], time)
-
-
-def _is_flicker(pieces: Sequence[Piece], time: Points) -> bool:
-    """Too brief to be anyone new, unless the clip itself is that brief."""
-    seconds = sum(time[piece.stop - 1] - time[piece.start] for piece in pieces)
-    clear = any(piece.is_clear for piece in pieces)
-    brief = tuning.FLICKER_SECONDS if clear else tuning.DOUBTFUL_FLICKER_SECONDS
-    return bool(seconds < min(brief, (time[-1] - time[0]) / 4))
 
 
 class _Scene:
@@ -174,9 +80,8 @@ class _Scene:
             latest[piece.tracklet] = index
         self.shots = np.array([one.tracklet.shot for one in pieces])
         self.weights = np.array([sum(s.weight for s in one.sightings) for one in pieces])
-        sums = [sum(s.weight * s.look for s in one.sightings) for one in pieces]
-        self.looks = (np.array(sums).T / self.weights).T
-        self.real = {i for i, piece in enumerate(pieces) if _is_face(piece.tracklet, time)}
+        self.looks = np.array([mean_look(one.sightings) for one in pieces])
+        self.real = {i for i, piece in enumerate(pieces) if is_face(piece.tracklet, time)}
         # A piece's rivals are surely faces, and are seen at the same time as it is.
         spans = enumerate(zip(self.starts, self.stops, strict=True))
         self.company = [self._during(*span) - {index} for index, span in spans]
@@ -190,17 +95,18 @@ class _Scene:
         theirs = self._exemplars(others)
         return float(min(look_distance(look, theirs).min() for look in self._exemplars(run)))
 
+    def _mean(self, run: Run) -> Points:
+        return np.average(self.looks[run], axis=0, weights=self.weights[run])
+
     def _exemplars(self, run: Run) -> Points:
         # Only the clearest pieces speak for a run, or it would drift toward anyone.
-        mean = np.average(self.looks[run], axis=0, weights=self.weights[run])
         clearest = np.array(run)[np.argsort(-self.weights[run])[: tuning.EXEMPLARS]]
-        return np.concatenate([mean[None], self.looks[clearest]])
+        return np.concatenate([self._mean(run)[None], self.looks[clearest]])
 
     def _resembling(self, run: Run, distance: float) -> set[int]:
         """The pieces that look nearly as much like the run as a match at that distance does."""
         nearest = np.min([look_distance(look, self.looks) for look in self._exemplars(run)], 0)
-        bound = tuning.CLEARLY_CLOSER * distance + tuning.RIVAL_MARGIN
-        return set(np.flatnonzero(nearest <= bound).tolist())
+        return set(np.flatnonzero(nearest <= nearly(distance)).tolist())
 
     def _is_unrivalled(self, run: Run, match: Run, distance: float) -> bool:
         """Whether looks can vouch for the match: no two faces that resemble it are seen at once."""
@@ -209,14 +115,12 @@ class _Scene:
 
     def _near(self, index: int, record: int, window: Points) -> set[int]:
         """The pieces of faces seen with its tracklet that came near the window about then."""
-        own, (begin, end) = self.pieces[index].tracklet, _moment(self.time, record)
+        own, (begin, end) = self.pieces[index].tracklet, moment(self.time, record)
         near = set()
         for other in self._during(begin, end) & self.real:
             piece = self.pieces[other]
-            theirs = piece.tracklet
-            together = max(own.start, theirs.start) < min(own.records.stop, theirs.records.stop)
             path = piece.column("window")[max(0, begin - piece.start) : end - piece.start]
-            if theirs is not own and together and _touch(path, window).any():
+            if together(own, piece.tracklet) and touch(path, window).any():
                 near.add(other)
         return near
 
@@ -253,8 +157,11 @@ class _Scene:
                 continued.add(first)
                 before[second] = first
         runs: dict[int, Run] = {}  # by their last piece
-        for index in range(len(self.pieces)):
-            runs[index] = [*runs.pop(before.get(index, -1), []), index]
+        for index, look in enumerate(self.looks):
+            # A glimpse that is half one dog and half another must not link the two.
+            recent = runs.get(before.get(index, -1), [])[-tuning.EXEMPLARS :]
+            fits = recent and look_distance(self._mean(recent), look) < tuning.PLAINLY_DIFFERENT
+            runs[index] = [*(runs.pop(before[index]) if fits else []), index]
         return list(runs.values())
 
     def join_by_look(self, runs: list[Run]) -> list[Run]:
@@ -268,7 +175,7 @@ class _Scene:
                 limit = tuning.ALIKE_IN_CONTACT
             if distance < limit and self._is_unrivalled(run, nearest, distance):
                 nearest += run
-            elif not _is_flicker(self.mended(run), self.time):
+            elif not is_flicker(self.mended(run), self.time):
                 individuals.append(run)
         return individuals
 
@@ -291,12 +198,14 @@ class _Scene:
             numbers.append(1 + groups.index(group))
         return numbers
 
-    def mended(self, run: Run) -> list[Piece]:
-        """Its pieces, with the frames between those that follow one another in a tracklet."""
+    def mended(self, run: Run, unowned: Container[int] = ()) -> list[Piece]:
+        """Its pieces, with all that lies between two of one tracklet, unless it is another's."""
         mended: list[Piece] = []
         for before, index in pairwise([-1, *sorted(run)]):
-            piece = self.pieces[index]
-            start = mended.pop().start if self.previous.get(index) == before else piece.start
+            piece, earlier = self.pieces[index], self.previous.get(index)
+            while earlier is not None and earlier in unowned:
+                earlier = self.previous.get(earlier)
+            start = mended.pop().start if earlier == before else piece.start
             mended.append(Piece(piece.tracklet, start, piece.stop))
         return mended
 

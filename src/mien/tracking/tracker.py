@@ -1,5 +1,6 @@
 """The one tracker: detect now and then, and follow each face from its last landmarks."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -119,6 +120,7 @@ class Tracked:
         self._thumbnail: np.ndarray | None = None
         self._usual_change, self._shot = 5.0, 0
         self._searched = self._searched_thoroughly = self._last_loss = -np.inf
+        self._last_parting = -np.inf  # the last loss of one face among several
 
     def step(self, frame: Frame) -> list[_Followed]:
         """Take the next frame; gives the faces in it, which their tracklets have yet to record."""
@@ -147,10 +149,11 @@ class Tracked:
         for one in self._followed:
             window = one.face.next_window
             crowd = sum(overlap(window, other.face.next_window) > 0 for other in self._followed)
-            mingling = crowd > 1 or time - self._last_loss < tuning.MISSED_FOR
+            mingling = crowd > 1 or time - self._last_parting < tuning.MISSED_FOR
             interval = tuning.SIGHT_MINGLING if mingling else tuning.SIGHT_ALONE
             before = one.colours if one.sighted_colours is None else one.sighted_colours
-            drifted = colour_distance(before, one.colours) > tuning.REPLACED_CLEAR
+            swift = math.hypot(*one.velocity) > tuning.SWIFT * window.side
+            drifted = swift and colour_distance(before, one.colours) > tuning.DRIFT
             if drifted:
                 soon = time + tuning.SEARCH_AFTER_DRIFT - tuning.SEARCH_CALM
                 self._searched = min(self._searched, soon)
@@ -190,6 +193,8 @@ class Tracked:
         alone = [a for a in kept if not any(a is not b and _coincide(a.face, b.face) for b in kept)]
         if len(alone) < len(self._followed):
             self._last_loss, self._searched = frame.time, -np.inf
+            if len(self._followed) > 1:
+                self._last_parting = frame.time
         self._followed = alone
 
     def _search(self, frame: Frame) -> list[Face]:

@@ -29,26 +29,28 @@ MISSED_FOR = 1.0  # seconds for which a lost face counts as missing
 REPLACED_CLEAR, REPLACED = 13.0, 22.0
 # Between DogFLW's photos of one breed, one pair in a hundred is closer in colour than this.
 COLOUR_UNIT = 16.0
-# Seconds after a face's colours drift as far as REPLACED_CLEAR, at which to search for a face that
-# the tracker may have slipped off. benchmarks/identity.py --tune.
-SEARCH_AFTER_DRIFT = 0.3
+# A swift newcomer can carry the tracker off a face between two searches. So a face that moves this
+# share of its side in a frame, and whose colours have drifted this far, is sighted at once, and a
+# search follows within these seconds. benchmarks/identity.py --tune.
+SWIFT, DRIFT, SEARCH_AFTER_DRIFT = 0.06, 7.0, 0.3
 
-# Seconds between sightings of a face, and while faces touch or one is missing. By design: the first
-# keeps their cost under 3% of tracking.
-SIGHT_ALONE, SIGHT_MINGLING = 0.47, 0.15
+# Seconds between sightings of a face, and while faces touch or one of them is lost. By design: the
+# first keeps their cost under 3% of tracking.
+SIGHT_ALONE, SIGHT_MINGLING = 0.59, 0.15
 
 # Distances between looks, below which pieces may be one individual. Photos of different dogs of one
 # breed are under 0.85 for 0.2% of pairs, and under 1.3 for 11% (recipes/dog/appearance.py). A
 # second of a `tune` clip, left out of the fit, is within 0.9 of the rest of its clip for 87%, and
 # always within 1.2.
 ALIKE_ACROSS_CUT, ALIKE = 0.8, 0.9
-ALIKE_IN_CONTACT = 0.7  # a crop may then hold parts of both; benchmarks/identity.py --tune
+ALIKE_IN_CONTACT = 0.6  # a crop may then hold parts of both; benchmarks/identity.py --tune
 # Below this they are one if one begins where the other ended, or if a study filmed one subject.
 PLAINLY_DIFFERENT = 1.3
 # benchmarks/identity.py --tune: a rival must be this many times farther, and this much more.
 CLEARLY_CLOSER, RIVAL_MARGIN = 1.2, 0.15
 EXEMPLARS = 4  # of an individual's pieces speak for it
 TOUCHING = 0.7  # faces whose centres are this close, in window sides, could be confused
+SLIP_SECONDS = 0.3  # that it takes to slip from one face to another; benchmarks/identity.py --tune
 NEARBY = 1.5  # one that is hidden by another comes out within this many sides
 UNNOTICED_SECONDS = SEARCH_CALM + 0.2  # for which a new face may have been in view
 
@@ -56,10 +58,10 @@ UNNOTICED_SECONDS = SEARCH_CALM + 0.2  # for which a new face may have been in v
 IN_PLACE_SECONDS, IN_PLACE_MISMATCH = 1.0, 0.5
 FLICKER_SECONDS, DOUBTFUL_FLICKER_SECONDS = 0.3, 1.5  # the second if no frame is confident
 
-# A face is still if, of 5 to 12 sightings, all but 15% are within this `picture_change` of the
+# A face is still if, of 4 to 12 sightings, all but 15% are within this `picture_change` of the
 # middle one. Of 16 photos filmed askew and compressed, 14 stay under 0.005; the stillest of the
 # `tune` clips reaches 0.017.
-STILL_CHANGE, FEWEST_STILL, MOST_STILL, STILL_EXCEPTIONS = 0.007, 5, 12, 0.15
+STILL_CHANGE, FEWEST_STILL, MOST_STILL, STILL_EXCEPTIONS = 0.007, 4, 12, 0.15
 
 # Differences that decide individuals' numbers. By design, each is beyond what re-encoding or a
 # short trim changes; a coat's lightness differs by at most 15 between the halves of 27 of 28 `tune`
