@@ -1,6 +1,6 @@
 """Events against model-labelled dog clips, a planted behaviour learned from BORIS, and speed.
 
-    python benchmarks/events.py [--split tune] [--tracks DIR] [--only scores|learning|speed]
+    python benchmarks/events.py [--split tune] [--tracks DIR] [--only PART]
 
 Thresholds are chosen on `tune`, and `test` is only scored. In labels/events_*.csv, sure=0 marks
 time that the labeller could not judge, for one behaviour or for `all`.
@@ -59,9 +59,9 @@ def labelled(rows, name, whole):
     return Bouts(spans, np.ones(len(spans)), union(without(whole, unsure), spans))
 
 
-def clips_of(split, folder):
+def clips_of(split, folder, dropped=()):
     for name, rows in pd.read_csv(LABELS / f"events_{split}.csv").groupby("file"):
-        tracks = prominent(tracks_of(name, folder))
+        tracks = prominent(tracks_of(name, folder)).drop_vars(dropped)
         sources = Sources(tracks)
         whole = recording(sources.time, sources.rate)
         yield name, sources, {own: labelled(rows, own, whole) for own in BEHAVIOURS}
@@ -82,10 +82,10 @@ def score(pairs):
     }
 
 
-def scores(split, folder):
+def scores(split, folder, dropped=()):
     pairs, finding, tracking = defaultdict(list), 0.0, 0.0
     nothing = Bouts(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 2)))
-    for name, sources, truth in clips_of(split, folder):
+    for name, sources, truth in clips_of(split, folder, dropped):
         started = time.process_time()
         ways = usable_definitions(sources, load_ethogram("all"))[0]
         (coding,) = code_tracks(sources, ways).values()
@@ -147,14 +147,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--split", choices=["tune", "test"], default="test")
     parser.add_argument("--tracks", type=Path, help="keep the tracks here, and reuse them")
-    parser.add_argument("--only", choices=["scores", "learning", "speed"])
+    parser.add_argument("--only", choices=["scores", "geometry", "learning", "speed"])
     arguments = parser.parse_args()
     use_one_thread()
     with tempfile.TemporaryDirectory() as scratch:
+        split, folder = arguments.split, arguments.tracks or Path(scratch)
         parts = {
-            "scores": lambda: scores(arguments.split, arguments.tracks or Path(scratch)),
+            "scores": lambda: scores(split, folder),
+            "geometry": lambda: scores(split, folder, ["states", "view", "visibility"]),
             "learning": lambda: learning(Path(scratch)),
             "speed": speed,
         }
         for name in [arguments.only] if arguments.only else parts:
+            print(f"\n{name}")
             parts[name]()

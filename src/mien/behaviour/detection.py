@@ -68,11 +68,12 @@ def usable_definitions(
     is_open = ALL in ethogram.names or not ethogram.names
     for name in dict.fromkeys([*known, *named] if is_open else named):
         is_asked = name in named or ALL in ethogram.names
-        ways = [way for way in known.get(name, ()) if way.offered or is_asked]
+        ways = known.get(name, [])
         lacks = [_lacks(way, sources) for way in ways]
         if [] in lacks:
-            chosen.append(ways[lacks.index([])])
-        elif ways or is_asked:
+            best = ways[lacks.index([])]
+            chosen += [best] if best.offered or is_asked else []
+        elif is_asked or ways[0].offered:
             lacking[name] = lacks[0] if lacks else ["a definition for this species"]
     return chosen, lacking
 
