@@ -95,7 +95,8 @@ def load_ethogram(asked: Asked = ()) -> Ethogram:
     """Behaviours by name, by TOML file, or by a folder from `mien train-units`."""
     items = [asked] if isinstance(asked, str | Path) else list(asked)
     known = {name for scheme in BUILT_IN for name in _bundled(scheme)}
-    names, own = [], {}
+    names: list[str] = []
+    own: Definitions = {}
     for item in items:
         path = Path(item)
         is_name = isinstance(item, str) and behaviour_key(item) in (*known, ALL)
@@ -143,7 +144,8 @@ def _parse(table: Mapping[str, Any], learned: LearnedScores | None) -> Definitio
             faults = _faults(entry, Definition) or _rule_faults(entry)
             problems += [f"{typed}: {fault}" for fault in faults]
             if not faults:
-                values = {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
+                values: dict[str, Any] = dict(entry)
+                values |= {k: tuple(v) for k, v in entry.items() if isinstance(v, list)}
                 for key in _TESTS & values.keys():
                     values[key] = tuple(Criterion(**test) for test in values[key])
                 definitions[name].append(Definition(name, **values, learned=learned))

@@ -76,7 +76,7 @@ def length(spans: Spans) -> float:
 def covered(spans: Spans, by: Spans) -> NDArray[np.float64]:
     """How many seconds of each span the others cover."""
     owner, pieces = _pieces(spans, by)
-    return np.bincount(owner, np.diff(pieces).ravel(), len(spans))
+    return np.bincount(owner, np.diff(pieces).ravel(), len(spans)).astype(float)
 
 
 def contains(spans: Spans, times: ArrayLike) -> NDArray[np.bool_]:

@@ -175,7 +175,7 @@ class RecordingEvents:
             return None, {}
         coding = revised(coding, self.sources.tracks, index, self.edits)
         coding = {name: bouts.within(windows) for name, bouts in coding.items()}
-        values = {}
+        values: dict[SignalKey, float] = {}
         for name, bouts in coding.items():
             totals, keys = bouts.totals(windows[0, 0]), self.behaviours.keys_of(name, self.ways)
             values |= {key: totals[total] for total, key in keys.items()}

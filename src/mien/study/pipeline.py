@@ -171,8 +171,8 @@ def _csv_files(sample: Sample, tables: dict[str, pd.DataFrame]) -> dict[str, byt
     files = {f"stats/{name}": table for name, table in tables.items()}
     files["clips"] = sample.clips
     if sample.events:
-        whose = sample.clips[["file", "individual"]].to_numpy()
-        clips = [(*whose[row], own) for row, own in sample.events.items()]
+        names, faces = sample.clips["file"], sample.clips["individual"]
+        clips = [(names[row], faces[row], own) for row, own in sample.events.items()]
         files["behaviours"] = clips_events(clips)
     files |= {} if sample.design_columns else {"design": design_sheet(sample)}
     return {f"{name}.csv": csv_bytes(table) for name, table in files.items()}

@@ -49,7 +49,7 @@ def event_flags(sample: Sample) -> Iterator[str]:
             "yourself, and compare with mien agreement, before you rely on it."
         )
     for name, (behaviour, total) in analysed.items():
-        counts = sample.clips.get(f"{behaviour}_count", pd.Series()).dropna()
+        counts = sample.clips[~sample.barred].get(f"{behaviour}_count", pd.Series()).dropna()
         if total == "latency" and (never := (counts == 0).sum()):
             yield (
                 f"{name} is only of the clips in which it happened; {never} of {len(counts)} had "
