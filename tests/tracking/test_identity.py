@@ -102,6 +102,12 @@ def test_twins_apart_keep_their_own_tracks_through_a_blink_of_the_tracker():
     assert lefts_of(tracks)[[0, -1]] == pytest.approx(np.array([[10, 330]] * 2), abs=5)
 
 
+def test_one_double_reading_does_not_split_a_dog_for_good():
+    images = [scene((BEAGLE, 10), (BEAGLE, 330))] + [scene((BEAGLE, 10))] * 6 + [scene()] * 15
+    tracks = tracked(images + [scene((BEAGLE, 170))] * 8)
+    assert tracks.sizes["individual"] == 1
+
+
 def test_numbers_survive_trimming_and_recompression():
     def first_dog(images):
         tracks = mien.detect(images, fps=2)

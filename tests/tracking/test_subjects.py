@@ -61,6 +61,11 @@ def test_a_wrong_number_is_answered_with_all_that_exist():
     assert choose_subject(tracks, asked="3") == ([0, 1], 'it has no individual "3", only 1, 2', [])
 
 
+def test_a_still_face_beside_an_unclear_one_is_asked_about():
+    tracks = recording((50, 95, 0.3), (0, 250, 0.9), presumed=[1, 2], still=[0, 1])
+    assert choose_subject(tracks) == ([0, 1], SEVERAL, [])
+
+
 def test_max_faces_and_an_empty_recording():
     tracks = recording((0, 250, 0.9)).assign_attrs(individuals_beyond_max_faces=2)
     assert "left out 2 more" in choose_subject(tracks).notes[0]

@@ -50,22 +50,22 @@ def find_individuals(tracklets: Sequence[Tracklet], time: Points) -> list[Indivi
     """The individuals, in the order in which they are numbered."""
     if not tracklets:
         return []
-    scene = _Scene(cut_at_contacts(tracklets, time), time)
-    runs = scene.join_by_look(scene.join_in_place())
-    numbers = scene.presume(runs)
+    sorter = _Sorter(cut_at_contacts(tracklets, time), time)
+    runs = sorter.join_by_look(sorter.join_in_place())
+    numbers = sorter.presume(runs)
     # Asleep, a dog is as still as a picture. It is none if it is alone, or seen to stir later.
-    stirs = [len(set(numbers)) == 1 or not scene.is_still(run) for run in runs]
-    unowned = {i for i, piece in enumerate(scene.pieces) if not piece.stray}.difference(*runs)
+    stirs = [len(set(numbers)) == 1 or not sorter.is_still(run) for run in runs]
+    unowned = {i for i, piece in enumerate(sorter.pieces) if not piece.stray}.difference(*runs)
     living = set(compress(numbers, stirs))
     individuals = [
-        Individual(scene.mended(run, unowned), number not in living, number)
+        Individual(sorter.mended(run, unowned), number not in living, number)
         for run, number in zip(runs, numbers, strict=True)
     ]
     return _ordered(individuals, len(time), by_coat=tracklets[0].model.appearance is not None)
 
 
-class _Scene:
-    """All of a recording's pieces: when they are seen, and how they look."""
+class _Sorter:
+    """Sorts a recording's pieces by when they are seen, and how they look."""
 
     def __init__(self, pieces: list[Piece], time: Points) -> None:
         self.pieces, self.time = pieces, time
@@ -82,18 +82,14 @@ class _Scene:
         self.weights = np.array([sum(s.weight for s in one.sightings) for one in pieces])
         self.looks = np.array([mean_look(one.sightings) for one in pieces])
         self.real = {i for i, piece in enumerate(pieces) if is_face(piece.tracklet, time)}
-        # A piece's rivals are surely faces, and are seen at the same time as it is.
         spans = enumerate(zip(self.starts, self.stops, strict=True))
         self.company = [self._during(*span) - {index} for index, span in spans]
-        self.rivals = [company & self.real for company in self.company]
+        # Rivals are seen together and both last, so that one double reading forbids no join.
+        lasting = {i for i in self.real if not is_flicker([Piece.whole(pieces[i].tracklet)], time)}
+        self.rivals = {index: self.company[index] & lasting for index in lasting}
 
     def _during(self, start: int, stop: int) -> set[int]:
         return set(np.flatnonzero((self.starts < stop) & (self.stops > start)).tolist())
-
-    def distance(self, run: Run, others: Run) -> float:
-        """Between the closest of their looks."""
-        theirs = self._exemplars(others)
-        return float(min(look_distance(look, theirs).min() for look in self._exemplars(run)))
 
     def _mean(self, run: Run) -> Points:
         return np.average(self.looks[run], axis=0, weights=self.weights[run])
@@ -111,7 +107,7 @@ class _Scene:
     def _is_unrivalled(self, run: Run, match: Run, distance: float) -> bool:
         """Whether looks can vouch for the match: no two faces that resemble it are seen at once."""
         alike = self._resembling(run, distance) | self._resembling(match, distance) | {*run, *match}
-        return all(alike.isdisjoint(self.rivals[index]) for index in alike)
+        return all(alike.isdisjoint(self.rivals.get(index, ())) for index in alike)
 
     def _near(self, index: int, record: int, window: Points) -> set[int]:
         """The pieces of faces seen with its tracklet that came near the window about then."""
@@ -182,8 +178,13 @@ class _Scene:
     def _closest(self, run: Run, others: list[Run]) -> tuple[float, Run]:
         """The distance to the likest of the others that is never seen with it, and that one."""
         company = set().union(*(self.company[index] for index in run))
-        free = filter(company.isdisjoint, others)
-        return min(((self.distance(run, other), other) for other in free), default=(np.inf, []))
+        free = list(filter(company.isdisjoint, others))
+        if not free:
+            return np.inf, []
+        theirs = [self._exemplars(other) for other in free]
+        owners, looks = np.repeat(range(len(free)), list(map(len, theirs))), np.concatenate(theirs)
+        distances = np.min([look_distance(look, looks) for look in self._exemplars(run)], 0)
+        return float(distances.min()), free[owners[distances.argmin()]]
 
     def presume(self, runs: list[Run]) -> list[int]:
         """A number for each run, shared by those never seen together nor plainly different."""

@@ -59,7 +59,8 @@ def choose_subject(tracks: xr.Dataset, rows: slice = slice(None), asked: str = "
     eligible, here = living if living.any() else still, present[rows].any(0)
     clear = eligible & _clearly_seen(tracks)
     if not clear.any():
-        clear = eligible & here
+        # What is still may then be a sleeping dog, and what stirs a false face.
+        clear = (eligible | still) & here
     # Whoever shared a frame with a face in these rows may be there too, turned away.
     company = present[present[:, clear & here].any(1)].any(0)
     candidates = np.flatnonzero(clear & (here | company)).tolist()
