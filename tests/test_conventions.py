@@ -12,7 +12,8 @@ from mien.cli import COMMANDS
 SOURCE = Path(mien.__file__).parent
 LAYERS = [
     *("core", "media", "io", "measure", "signals", "behaviour", "models", "tracking", "simulate"),
-    *("stats", "plot", "report", "batch", "study", "evaluate", "train", "audit", "cli", "__main__"),
+    *("stats", "plot", "report", "batch", "study", "evaluate", "train", "audit", "review"),
+    *("cli", "__main__"),
 ]
 HEAVY = {"numpy", "pandas", "xarray", "cv2", "av", "onnxruntime", "torch", "matplotlib", "scipy"}
 

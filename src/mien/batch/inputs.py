@@ -14,7 +14,7 @@ from mien.io.track_files import TRACK_SUFFIXES, holds_tracks
 
 OVERLAY_MARK = ".overlay"
 OUTPUT_MARKER = ".mien-output"  # mien has written results into a folder with this file
-TRACKS, PREVIEWS = "tracks", "previews"  # a study's folders
+TRACKS, PREVIEWS, LABELS = "tracks", "previews", "labels"  # a study's folders
 
 Given = str | Path | Iterable[str | Path]
 
@@ -69,7 +69,9 @@ class _Products:
         self._marked = cache(lambda at: at.resolve() in own or (at / OUTPUT_MARKER).exists())
 
     def is_preview(self, path: Path) -> bool:
-        folders = [folder for folder in path.absolute().parents if folder.name == PREVIEWS]
+        folders = [
+            folder for folder in path.absolute().parents if folder.name in (PREVIEWS, LABELS)
+        ]
         return _named_after_input(path) and any(map(self._marked, folders))
 
     def is_stored_track(self, path: Path, searched: Path) -> bool:

@@ -15,6 +15,7 @@ from mien.core.errors import MienError, UsageError
 COMMANDS = {
     "demo": "render a small synthetic study, then run it",
     "run": "a whole study: tracks, clips.csv, statistics and a report",
+    "review": "watch a study's clips in the browser, and correct them",
     "power": "subjects and clips needed, from a pilot study's results",
     "detect": "track faces and store their landmarks",
     "dynamics": "print how much each face moves, as CSV",

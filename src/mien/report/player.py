@@ -1,4 +1,4 @@
-"""The clip player: traces and landmarks packed small for player.js, and its markup."""
+"""The clip player: traces and landmarks packed small for clips.js, and its markup."""
 
 import base64
 import math
@@ -58,7 +58,7 @@ class Playback:
         return Playback(self.names, time, traces, mask, box, offsets, self.stride * stride)
 
     def packed(self) -> dict[str, Any]:
-        """What player.js reads: floats and codes for each frame, and offsets for each face."""
+        """What clips.js reads: floats and codes for each frame, and offsets for each face."""
         arrays = {
             "rows": np.c_[self.time, self.box, self.traces].astype("<f4"),
             "codes": self.mask.codes.astype(np.int8),
@@ -101,14 +101,14 @@ def playback_of(
 
 
 def player(clips: list[tuple[Footage, dict[str, Any]]]) -> Markup:
-    """A list of the clips, each given with the facts that player.js shows, and one player."""
+    """A list of the clips, each given with the facts that clips.js shows, and one player."""
     size, packed = _fair_size([footage.playback for footage, _ in clips]), []
     schemes = {own.scheme and own.scheme.text: own.scheme for own, _ in clips}
     for own, facts in clips:
         scheme = list(schemes).index(own.scheme and own.scheme.text)
         picture = {"preview": own.preview, "ahead": own.ahead, "size": own.size, "scheme": scheme}
         packed.append(facts | picture | own.playback.within(size).packed())
-    drawings = [_drawing(s) if s else {"regions": [], "outlines": []} for s in schemes.values()]
+    drawings = list(map(drawing_of, schemes.values()))
     data = {"clips": packed, "schemes": drawings, "threshold": MIN_CONFIDENCE}
     return Markup(asset("player.html")) + data_block("player-data", data)
 
@@ -123,9 +123,12 @@ def _shown(scheme: Scheme) -> tuple[list[int], list[list[int]]]:
     return sorted(set(loose).union(*outlines)), outlines
 
 
-def _drawing(scheme: Scheme) -> dict[str, Any]:
+def drawing_of(scheme: Scheme | None, *, every_point: bool = False) -> dict[str, Any]:
     """Each shown point's region, and the lines that join them."""
-    points, outlines = _shown(scheme)
+    if scheme is None:
+        return {"regions": [], "outlines": []}
+    whole = list(range(len(scheme.points))), scheme.outlines
+    points, outlines = whole if every_point else _shown(scheme)
     region = {point: n for n, members in enumerate(scheme.regions.values()) for point in members}
     lines = [[points.index(point) for point in line] for line in outlines]
     return {"regions": [region[point] for point in points], "outlines": lines}

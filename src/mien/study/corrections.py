@@ -19,7 +19,7 @@ from mien.measure.movement import Movement
 LEFT_OUT, MISFIT = "left out in review", "an edit no longer fits"
 # Passing over one of these could measure another face, or frames that were ruled out.
 _DECISIVE = (Action.PICK, Action.JOIN, Action.SPLIT, Action.CLIP, Action.STRETCH, Action.REGION)
-_BY_SUBJECT = (Action.PICK, Action.CLIP, Action.STRETCH)
+BY_SUBJECT = (Action.PICK, Action.CLIP, Action.STRETCH)
 _WORDS = {
     Action.PICK: "subjects picked",
     Action.JOIN: "tracks joined",
@@ -73,7 +73,7 @@ def subject_of(row: Row) -> str:
 def misfits(edited: Edited, rows: Sequence[Row]) -> dict[Edit, str]:
     """The edits of one file that cannot be followed, and why. `rows` are the file's."""
     subjects, found = set(map(subject_of, rows)), dict(edited.unplaced)
-    for edit in (edit for edit in edited.placed if edit.action in _BY_SUBJECT):
+    for edit in (edit for edit in edited.placed if edit.action in BY_SUBJECT):
         if edit.subject and edit.subject.casefold() not in subjects:
             found[edit] = "the design no longer has its subject in this file"
         elif edit.action == Action.PICK and not edit.subject and len(subjects) > 1:

@@ -1,284 +1,380 @@
 "use strict";
-// The clip player. report/player.py packs what this unpacks.
-(() => {
-  const part = (name) => document.getElementById(`player-${name}`);
-  if (!part("data")) return;
-  const { clips, schemes, threshold } = JSON.parse(part("data").textContent);
-  const [list, video, photo, seek, button] = ["list", "video", "photo", "seek", "play"].map(part);
-  const face = part("face").getContext("2d");
-  const trace = part("trace").getContext("2d", { willReadFrequently: true });
-  const TRACE_COLOURS = ["#0072b2", "#d55e00"];
-  const REGION_COLOURS = ["#ffffff", "#56b4e9", "#00c88c", "#f0e442", "#e69f00", "#e079bb"];
-  const MISSING = -128;
-  const PLOT = { left: 90, right: 1940, top: 40, bottom: 290, stripTop: 315, stripBottom: 395 };
+// The player of both the report and `mien review`: a stage, lanes over time, and their controls.
+//
+// A clip is { time, size, scheme, parts, phrases, lanes, load }. `load(frame)` gives, or promises,
+// { picture, backed, faces }: the picture and its points are drawn together, so they always agree.
+// `backed` says that a picture is there, on the stage or behind it. A clip whose video keeps its own
+// time also has `run(speed, onTime)`, which returns whether it started, and `halt()`.
+class Player {
+  static COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7"];
+  static REGION_COLOURS = ["#ffffff", "#56b4e9", "#00c88c", "#f0e442", "#e69f00", "#e079bb"];
+  static SPEEDS = [1, 0.5, 0.25, 0.1];
+  static AXIS = 18; // pixels under the lanes
 
-  const links = [...document.querySelectorAll('#clip-table a[href^="#clip-"]')];
-  const lines = new Map(links.map((link) => [+link.hash.slice(6), link.closest("tr")]));
+  frame = 0;
+  playing = false;
+  speed = 1;
+  following = false; // the view keeps to the face
+  view = null; // { scale, x, y }, once the user has zoomed or dragged it
+  marked = null; // [first, last] frames
+  onShow = () => {};
+  onError = (error) => console.error(error);
+  decorate = (faces) => faces;
 
-  let clip, backdrop, now, lastTick, ticking;
-  let playing = false;
-
-  const bytes = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer;
-
-  function unpack(packed) {
-    const numbers = new Float32Array(bytes(packed.rows));
-    const offsets = new Int8Array(bytes(packed.offsets));
-    const scheme = schemes[packed.scheme];
-    const codes = new Int8Array(bytes(packed.codes));
-    const [width, parts] = [5 + packed.names.length, packed.parts.length];
-    const frames = [];
-    for (let at = 0, used = 0; at < numbers.length; at += width) {
-      const [time, x, y, step, ...values] = numbers.subarray(at, at + width);
-      const confidence = values.pop();
-      const points = isNaN(x) ? null : offsets.subarray(used, (used += 2 * scheme.regions.length));
-      const reasons = codes.subarray(parts * frames.length, parts * (frames.length + 1));
-      frames.push({ time, x, y, step, values, confidence, reasons, masked: reasons[0] > 0, points });
+  constructor({ gutter = 90 } = {}) {
+    this.gutter = gutter;
+    for (const name of ["face", "trace", "play", "seek", "time", "reason"]) {
+      this[name] = document.getElementById(`player-${name}`);
     }
-    return { ...packed, scheme, frames, start: frames[0].time, end: frames.at(-1).time };
+    this.backdrop = document.createElement("canvas");
+    this.play.addEventListener("click", () => this.setPlaying(!this.playing));
+    this.speedButton = document.getElementById("player-speed");
+    this.speedButton.addEventListener("click", () => this.slower());
+    this.seek.addEventListener("input", () => this.jump(this.frameAt(+this.seek.value)));
+    this.trace.addEventListener("pointerdown", (event) => this.scrub(event));
+    const redraw = () => this.shown && this.redraw();
+    const observer = new ResizeObserver(redraw);
+    for (const canvas of [this.face, this.trace]) observer.observe(canvas);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+  }
+
+  // Without `frame`, the place, zoom and marks stay: it is the same clip, corrected.
+  open(clip, frame) {
+    this.setPlaying(false);
+    this.clip = clip;
+    const [start, end] = [clip.time[0], clip.time.at(-1)];
+    if (frame !== undefined) {
+      Object.assign(this, { view: null, marked: null, faceSize: 0, window: [start, end] });
+    }
+    Object.assign(this.seek, { min: start, max: end });
+    this.play.disabled = clip.time.length < 2;
+    this.drawLanes();
+    return this.go(frame ?? this.frame);
+  }
+
+  frameAt(time) {
+    let [low, high] = [0, this.clip.time.length - 1];
+    while (low < high) {
+      const middle = (low + high + 1) >> 1;
+      if (this.clip.time[middle] <= time + 1e-3) low = middle;
+      else high = middle - 1;
+    }
+    return low;
+  }
+
+  // One frame loads at a time, and only the latest wish counts.
+  async go(frame) {
+    this.frame = Math.min(Math.max(frame, 0), this.clip.time.length - 1);
+    this.wanted = { clip: this.clip, frame: this.frame };
+    if (this.loading) return;
+    this.loading = true;
+    try {
+      for (let served; served !== this.wanted; ) {
+        served = this.wanted;
+        const loaded = await served.clip.load(served.frame);
+        if (served.clip !== this.clip) continue;
+        this.shown = { ...loaded, ...served };
+        this.draw();
+        this.onShow();
+      }
+    } catch (error) {
+      this.playing && this.setPlaying(false);
+      this.onError(error);
+    } finally {
+      this.loading = false;
+    }
+  }
+
+  jump(frame) {
+    this.setPlaying(false);
+    return this.go(frame);
+  }
+
+  setPlaying(wanted) {
+    if (wanted === this.playing || (wanted && this.play.disabled)) return;
+    const { clip } = this;
+    cancelAnimationFrame(this.ticking);
+    if (wanted && this.frame === clip.time.length - 1) this.go(0);
+    this.playing = wanted;
+    this.play.textContent = wanted ? "Pause" : "Play";
+    if (!wanted) {
+      clip.halt?.();
+      this.go(this.shown?.clip === clip && !this.atEnd ? this.shown.frame : this.frame);
+      return;
+    }
+    const advance = (time) => {
+      const frame = this.frameAt(time);
+      this.atEnd = frame === clip.time.length - 1;
+      if (frame !== this.frame) this.go(frame);
+      if (this.atEnd) this.setPlaying(false);
+    };
+    if (clip.run?.(this.speed, advance)) return;
+    let [now, last] = [clip.time[this.frame], performance.now()];
+    const tick = (stamp) => {
+      // A slow computer plays slowly, rather than leaping.
+      const ahead = this.loading && now - clip.time[this.shown?.frame ?? 0] > 0.2;
+      if (!ahead) now += (Math.max(0, stamp - last) / 1000) * this.speed;
+      last = stamp;
+      this.ticking = requestAnimationFrame(tick);
+      advance(now);
+    };
+    this.ticking = requestAnimationFrame(tick);
+  }
+
+  slower() {
+    const { SPEEDS } = Player;
+    const playing = this.playing;
+    this.setPlaying(false);
+    this.speed = SPEEDS[(SPEEDS.indexOf(this.speed) + 1) % SPEEDS.length];
+    this.speedButton.textContent = `${this.speed}\u00d7`;
+    this.setPlaying(playing);
+  }
+
+  // The keys that both pages have. Returns whether the key was one of them.
+  press({ key, shiftKey }) {
+    const step = (way) => () =>
+      this.jump(shiftKey ? this.frameAt(this.clip.time[this.frame] + way) : this.frame + way);
+    const action = {
+      " ": () => this.setPlaying(!this.playing),
+      ArrowLeft: step(-1),
+      ArrowRight: step(1),
+      Home: () => this.jump(0),
+      End: () => this.jump(Infinity),
+      s: () => this.slower(),
+    }[key];
+    action?.();
+    return Boolean(action);
+  }
+
+  scrub(event) {
+    const at = ({ offsetX }) => this.frameAt(this.timeAt(offsetX));
+    const [first, marks] = [at(event), event.shiftKey && this.clip.markable];
+    const move = (moved) => {
+      if (marks) this.marked = [Math.min(first, at(moved)), Math.max(first, at(moved))];
+      this.jump(at(moved));
+    };
+    this.trace.setPointerCapture(event.pointerId);
+    this.trace.onpointermove = move;
+    this.trace.onlostpointercapture = () => (this.trace.onpointermove = null);
+    move(event);
   }
 
   // Why the frame is not measured, then any other reason that holds for a part of the face.
-  function explain({ reasons }) {
-    const own = reasons[0] ? `Not measured: ${clip.phrases[reasons[0]]}` : "Measured";
+  explain(frame) {
+    const { parts, phrases } = this.clip;
+    if (!parts.length) return "";
+    const reasons = parts.map(({ codes }) => codes[frame]);
+    const own = reasons[0] ? `Not measured: ${phrases[reasons[0]]}` : "Measured";
     const others = [...new Set(reasons)].filter((code) => code && code !== reasons[0]);
-    const parts = (code) => clip.parts.filter((_, i) => reasons[i] === code).join(", ");
-    return [own, ...others.map((code) => `${parts(code)}: ${clip.phrases[code]}`)].join(" \u00b7 ");
+    const named = (code) => parts.filter((_, i) => reasons[i] === code).map(({ name }) => name);
+    const rest = others.map((code) => `${named(code).join(", ")}: ${phrases[code]}`);
+    return [own, ...rest].join(" \u00b7 ");
   }
 
-  function frameAt(time) {
-    let [low, high] = [0, clip.frames.length - 1];
-    while (low < high) {
-      const middle = (low + high + 1) >> 1;
-      if (clip.frames[middle].time <= time + 1e-3) low = middle;
-      else high = middle - 1;
+  redraw() {
+    this.drawLanes();
+    this.draw();
+  }
+
+  draw() {
+    if (this.shown?.clip !== this.clip) return;
+    const { frame } = this.shown;
+    const now = this.clip.time[frame];
+    const [from, to] = this.window;
+    if (now < from || now > to) this.showTimes(now - (to - from) / 5, to - from);
+    this.seek.value = now;
+    this.time.value = `${now.toFixed(2)} s`;
+    this.reason.textContent = this.explain(frame);
+    this.face.dataset.frame = frame;
+    this.drawStage();
+    const pen = Player.cleared(this.trace);
+    const { clientWidth: width, clientHeight: height } = this.trace;
+    if (!width) return;
+    pen.drawImage(this.backdrop, 0, 0, width, height);
+    const band = (first, last, colour) => {
+      const [left, right] = [first, last].map((time) => Math.max(this.gutter, this.xOf(time)));
+      pen.fillStyle = colour;
+      pen.fillRect(left - 0.75, 0, right - left + 1.5, height - Player.AXIS);
+    };
+    if (this.marked) band(...this.marked.map((edge) => this.clip.time[edge]), "#e69f0055");
+    band(now, now, this.colour("ink"));
+  }
+
+  // A pen in CSS pixels on an empty canvas, which is as sharp as the screen.
+  static cleared(canvas, { clientWidth, clientHeight } = canvas) {
+    const [width, height] = [clientWidth, clientHeight].map((side) => Math.round(side * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const pen = canvas.getContext("2d");
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    pen.clearRect(0, 0, clientWidth, clientHeight);
+    pen.font = "12px system-ui, sans-serif";
+    return pen;
+  }
+
+  colour(name) {
+    return getComputedStyle(this.trace).getPropertyValue(`--${name}`);
+  }
+
+  // Over a picture, points keep their place in it. Without one, the view holds the faces.
+  automaticView() {
+    const { clientWidth: width, clientHeight: height } = this.face;
+    const { faces, backed } = this.shown;
+    const [across, down] = this.clip.size;
+    const near = this.following ? faces.filter((face) => face.subject) : [];
+    const held = near.length ? near : faces;
+    if (backed && !(this.following && (held.length || this.faceSize))) {
+      return { scale: Math.min(width / across, height / down), x: (across - 1) / 2, y: (down - 1) / 2 };
     }
-    return clip.frames[low];
+    if (!held.length) return this.drawnView ?? { scale: 1, x: 0, y: 0 };
+    const [[left, right], [top, bottom]] = [0, 1].map((axis) => {
+      const edges = held.flatMap(({ centre, size }) => [centre[axis] - size / 2, centre[axis] + size / 2]);
+      return [Math.min(...edges), Math.max(...edges)];
+    });
+    // The scale changes only in steps, or the face would throb.
+    const size = Math.max(bottom - top, ((right - left) * height) / width, 1e-6);
+    if (Math.abs(Math.log(size / this.faceSize)) > 0.25) this.faceSize = size;
+    return { scale: (0.72 * height) / this.faceSize, x: (left + right) / 2, y: (top + bottom) / 2 };
   }
 
-  // Over a preview, points keep their place in the picture. Without one, the view follows the face.
-  function viewOf(frame) {
-    const { width, height } = face.canvas;
-    if (video.hidden && photo.hidden) {
-      return { scale: (0.6 * height) / (254 * clip.usualStep), x: frame.x, y: frame.y };
-    }
-    const [across, down] = clip.size;
-    return { scale: Math.min(width / across, height / down), x: (across - 1) / 2, y: (down - 1) / 2 };
+  toStage([x, y]) {
+    const view = this.drawnView;
+    const { clientWidth: width, clientHeight: height } = this.face;
+    return [width / 2 + (x - view.x) * view.scale, height / 2 + (y - view.y) * view.scale];
   }
 
-  function drawFace(frame) {
-    const { width, height } = face.canvas;
-    face.clearRect(0, 0, width, height);
-    const notice = frame.masked ? clip.phrases[frame.reasons[0]] : clip.scheme.regions.length ? "" : "no landmarks";
-    face.font = "28px sans-serif";
-    face.fillStyle = "#dddddd";
-    face.lineWidth = 5;
-    face.strokeStyle = "#1d2430";
-    face.strokeText(notice, 16, 38);
-    face.fillText(notice, 16, 38);
-    if (!frame.points) return;
-    const view = viewOf(frame);
-    const place = (point) => [
-      width / 2 + (frame.x + frame.points[2 * point] * frame.step - view.x) * view.scale,
-      height / 2 + (frame.y + frame.points[2 * point + 1] * frame.step - view.y) * view.scale,
-    ];
-    const present = (point) => frame.points[2 * point] !== MISSING;
+  toPicture({ offsetX, offsetY }) {
+    const view = this.drawnView;
+    const { clientWidth: width, clientHeight: height } = this.face;
+    return [view.x + (offsetX - width / 2) / view.scale, view.y + (offsetY - height / 2) / view.scale];
+  }
+
+  drawStage() {
+    const pen = Player.cleared(this.face);
+    const { picture, faces, frame, notice } = this.shown;
+    const { parts, phrases, size } = this.clip;
+    const { scale } = (this.drawnView = this.view ?? this.automaticView());
+    // A position is the centre of a pixel.
+    if (picture) pen.drawImage(picture, ...this.toStage([-0.5, -0.5]), size[0] * scale, size[1] * scale);
+    const code = parts[0]?.codes[frame];
+    for (const face of this.decorate(faces)) this.drawFace(pen, face, Boolean(code) && !face.vivid);
+    this.caption(pen, notice ?? (code ? phrases[code] : ""), 10, 22, "#eeeeee");
+  }
+
+  caption(pen, text, x, y, colour) {
+    Object.assign(pen, { font: "600 14px system-ui, sans-serif", lineWidth: 3, lineJoin: "round" });
+    Object.assign(pen, { strokeStyle: "#1d2430", fillStyle: colour });
+    pen.strokeText(text, x, y);
+    pen.fillText(text, x, y);
+  }
+
+  drawFace(pen, face, masked) {
+    const { regions, outlines } = this.clip.scheme;
+    const { REGION_COLOURS } = Player;
+    const side = face.size * this.drawnView.scale;
+    const present = (point) => face.points[point]?.[0] != null;
     const colour = (point) =>
-      frame.masked ? "#999999" : REGION_COLOURS[clip.scheme.regions[point] % REGION_COLOURS.length];
-    const radius = Math.min(5, Math.max(2, 3 * frame.step * view.scale));
-    face.lineWidth = radius / 2;
-    for (const line of clip.scheme.outlines) {
-      face.strokeStyle = colour(line[0]);
-      face.beginPath();
-      line.filter(present).forEach((point) => face.lineTo(...place(point)));
-      face.stroke();
+      masked || !face.subject ? "#b4b4b4" : REGION_COLOURS[regions[point] % REGION_COLOURS.length];
+    const radius = Math.min(3.5, Math.max(1, side / 90));
+    pen.lineWidth = radius / 2.5;
+    for (const line of outlines) {
+      pen.strokeStyle = colour(line[0]);
+      pen.beginPath();
+      line.filter(present).forEach((point) => pen.lineTo(...this.toStage(face.points[point])));
+      pen.stroke();
     }
-    for (const point of [...clip.scheme.regions.keys()].filter(present)) {
-      face.fillStyle = colour(point);
-      face.beginPath();
-      face.arc(...place(point), radius, 0, 2 * Math.PI);
-      face.fill();
+    for (const point of [...face.points.keys()].filter(present)) {
+      pen.fillStyle = pen.strokeStyle = colour(point);
+      pen.beginPath();
+      pen.arc(...this.toStage(face.points[point]), radius * (point === face.point ? 2 : 1), 0, 7);
+      face.hidden?.includes(point) ? pen.stroke() : pen.fill();
+    }
+    if (!face.label) return;
+    const [x, y] = this.toStage(face.centre).map((centre) => centre - 0.56 * side);
+    const ink = face.subject ? "#f0e442" : "#ffffff";
+    Object.assign(pen, { strokeStyle: ink, lineWidth: face.chosen ? 2.5 : 0.75 });
+    pen.strokeRect(x, y, 1.12 * side, 1.12 * side);
+    this.caption(pen, face.label, Math.max(x, 0) + 5, Math.max(y, 26) + 17, ink);
+  }
+
+  xOf(time) {
+    const [from, to] = this.window;
+    return this.gutter + ((this.trace.clientWidth - this.gutter - 4) * (time - from)) / (to - from || 1);
+  }
+
+  timeAt(x) {
+    const [from, to] = this.window;
+    return from + ((x - this.gutter) * (to - from)) / (this.trace.clientWidth - this.gutter - 4);
+  }
+
+  showTimes(from, length) {
+    const [start, end] = [this.clip.time[0], this.clip.time.at(-1)];
+    length = Math.min(Math.max(length, 0.5), end - start);
+    from = Math.min(Math.max(from, start), end - length);
+    this.window = [from, from + length + 1e-9];
+    this.drawLanes();
+  }
+
+  // A lane is { name, weight, series: [{ values, colour, name }], range, level, codes, spans }.
+  drawLanes() {
+    const pen = Player.cleared(this.backdrop, this.trace);
+    const { lanes, time } = this.clip;
+    const { clientWidth: width, clientHeight: height } = this.trace;
+    const [first, last] = this.window.map((edge) => this.frameAt(edge));
+    const xs = Array.from(time.slice(first, last + 2), (own) => this.xOf(own));
+    const unit = (height - Player.AXIS) / lanes.reduce((sum, lane) => sum + lane.weight, 0);
+    let top = 0;
+    for (const lane of lanes) {
+      const tall = unit * lane.weight;
+      pen.save();
+      pen.beginPath();
+      pen.rect(this.gutter, top, width, tall);
+      pen.clip();
+      const range = this.drawLane(pen, lane, xs, first, top + 1, tall - 3);
+      pen.restore();
+      Object.assign(pen, { fillStyle: this.colour("muted"), textAlign: "left", textBaseline: "middle" });
+      pen.fillText(lane.name, 0, top + tall / 2, this.gutter - (range ? 34 : 6));
+      pen.textAlign = "right";
+      if (range) pen.fillText(+range[1].toPrecision(2), this.gutter - 4, top + Math.min(8, tall / 2));
+      if (range && tall > 60) pen.fillText(+range[0].toPrecision(2), this.gutter - 4, top + tall - 8);
+      top += tall;
+    }
+    const [from, to] = this.window;
+    for (const share of to > from ? [0, 0.25, 0.5, 0.75, 1] : []) {
+      const at = from + share * (to - from);
+      pen.textAlign = share === 0 ? "left" : share === 1 ? "right" : "center";
+      pen.fillText(`${at.toFixed(to - from < 4 ? 2 : 1)} s`, this.xOf(at), height - 8);
     }
   }
 
-  const xOf = (time) =>
-    PLOT.left + ((PLOT.right - PLOT.left) * (time - clip.start)) / (clip.end - clip.start || 1);
-
-  function stroke(colour, points, dashes = []) {
-    trace.strokeStyle = colour;
-    trace.setLineDash(dashes);
-    trace.beginPath();
-    let joined = false;
-    for (const [x, y] of points) {
-      if (!isNaN(y)) trace[joined ? "lineTo" : "moveTo"](x, y);
-      joined = !isNaN(y);
+  // Returns the range of its series, if that came from their values.
+  drawLane(pen, { series = [], spans = [], codes, range, level }, xs, first, top, tall) {
+    pen.fillStyle = this.colour("line");
+    pen.fillRect(0, top + tall, this.trace.clientWidth, 1);
+    xs.forEach((x, i) => codes?.[first + i] && pen.fillRect(x, top, (xs[i + 1] ?? x) - x + 0.5, tall));
+    for (const { start, end, colour } of spans) {
+      pen.fillStyle = colour;
+      pen.fillRect(this.xOf(start), top + 1, Math.max(2, this.xOf(end) - this.xOf(start)), tall - 2);
     }
-    trace.stroke();
-  }
-
-  function label(text, x, y, align, colour = "#5b6573") {
-    trace.fillStyle = colour;
-    trace.textAlign = align;
-    trace.fillText(text, x, y);
-  }
-
-  function drawBackdrop() {
-    const { frames, names } = clip;
-    const values = frames.flatMap((frame) => frame.values).filter(isFinite);
-    const low = values.reduce((a, b) => Math.min(a, b), 0);
-    const high = values.reduce((a, b) => Math.max(a, b), low) || 1;
-    const yOf = (value) => PLOT.bottom - ((PLOT.bottom - PLOT.top) * (value - low)) / (high - low);
-    const stripY = (value) => PLOT.stripBottom - (PLOT.stripBottom - PLOT.stripTop) * value;
-    const level = (y) => [[PLOT.left, y], [PLOT.right, y]];
-    trace.clearRect(0, 0, trace.canvas.width, trace.canvas.height);
-    trace.fillStyle = "#e3e6ea";
-    frames.forEach((frame, i) => {
-      const [from, to] = [frame, frames[i + 1] ?? frame].map(({ time }) => xOf(time));
-      if (frame.masked) trace.fillRect(from, PLOT.top, to - from + 1, PLOT.stripBottom - PLOT.top);
-    });
-    trace.font = "24px sans-serif";
-    trace.lineWidth = 2.5;
-    stroke("#999999", level(PLOT.bottom));
-    stroke("#999999", level(stripY(threshold)), [10, 10]);
-    stroke("#009e73", frames.map((frame) => [xOf(frame.time), stripY(frame.confidence || 0)]));
-    let x = PLOT.left;
-    const key = [...names.map((name, i) => [name, TRACE_COLOURS[i]]), ["confidence", "#009e73"], ["shaded: not measured"]];
-    for (const [name, colour] of key) {
-      label(name, x, 24, "left", colour);
-      x += trace.measureText(name).width + 40;
+    const known = series.flatMap(({ values }) => values.filter(Number.isFinite));
+    const least = known.reduce((a, b) => Math.min(a, b), 0);
+    const [low, high] = range ?? [least, known.reduce((a, b) => Math.max(a, b), least) || 1];
+    const yOf = (value) => top + tall * (1 - (value - low) / (high - low));
+    pen.fillStyle = this.colour("muted");
+    for (let x = 0; level && x < this.trace.clientWidth; x += 8) pen.fillRect(x, yOf(level), 3, 0.75);
+    let keyAt = this.gutter + 6;
+    for (const { values, colour, name } of series) {
+      Object.assign(pen, { strokeStyle: colour, fillStyle: colour, lineWidth: 1.25 });
+      Object.assign(pen, { textAlign: "left", lineCap: "round" });
+      pen.beginPath();
+      xs.forEach((x, i) => {
+        if (!Number.isFinite(values[first + i])) return;
+        if (!Number.isFinite(values[first + i - 1])) pen.moveTo(x - 0.1, yOf(values[first + i]));
+        pen.lineTo(x, yOf(values[first + i]));
+      });
+      pen.stroke();
+      if (name) pen.fillText(name, keyAt, top + 10);
+      keyAt += pen.measureText(name).width + 20;
     }
-    names.forEach((_, i) => stroke(TRACE_COLOURS[i], frames.map((f) => [xOf(f.time), yOf(f.values[i])])));
-    for (const value of [low, high]) label(+value.toPrecision(3), PLOT.left - 10, yOf(value) + 8, "right");
-    label(threshold, PLOT.left - 10, stripY(threshold) + 8, "right");
-    label(`${clip.start.toFixed(1)} s`, PLOT.left, 428, "left");
-    label(`${clip.end.toFixed(1)} s`, PLOT.right, 428, "right");
-    backdrop = trace.getImageData(0, 0, trace.canvas.width, trace.canvas.height);
+    return !range && known.length > 0 && [low, high];
   }
-
-  function show(time) {
-    now = Math.min(Math.max(time, clip.start), clip.end);
-    seek.value = now;
-    part("time").value = `${now.toFixed(2)} s`;
-    drawFace(frameAt(now));
-    part("reason").textContent = explain(frameAt(now));
-    trace.putImageData(backdrop, 0, 0);
-    stroke("#1d2430", [[xOf(now), PLOT.top], [xOf(now), PLOT.stripBottom]]);
-  }
-
-  // The video goes to the very frame whose points are drawn.
-  function jump(time) {
-    show(time);
-    // A little past the frame's own time, so that rounding never shows the one before.
-    if (!video.hidden) video.currentTime = frameAt(now).time - clip.ahead + 1e-3;
-  }
-
-  function advance(time) {
-    show(time);
-    if (now >= clip.end - 1e-3) setPlaying(false);
-  }
-
-  // With a video, each frame that it shows draws its own points; without one, the clock does.
-  function follow(_, { mediaTime }) {
-    if (playing) advance(mediaTime + clip.ahead);
-    video.requestVideoFrameCallback(follow);
-  }
-
-  function tick(stamp) {
-    if (!playing) return;
-    if (video.hidden) advance(now + Math.max(0, stamp - lastTick) / 1000);
-    else if (!video.requestVideoFrameCallback) advance(video.currentTime + clip.ahead);
-    lastTick = stamp;
-    ticking = requestAnimationFrame(tick);
-  }
-
-  function setPlaying(wanted) {
-    const stops = playing && !wanted;
-    playing = wanted;
-    button.textContent = playing ? "Pause" : "Play";
-    cancelAnimationFrame(ticking);
-    if (stops) video.pause();
-    if (stops) jump(now);
-    if (!playing) return;
-    if (now >= clip.end - 1e-3) jump(clip.start);
-    // A pause or another clip interrupts the request to play, which is no fault.
-    if (!video.hidden) video.play().catch(() => {});
-    lastTick = performance.now();
-    ticking = requestAnimationFrame(tick);
-  }
-
-  function choose(number) {
-    setPlaying(false);
-    clip = unpack(clips[number]);
-    const steps = clip.frames.map((frame) => frame.step).filter(isFinite);
-    clip.usualStep = steps.sort((a, b) => a - b)[steps.length >> 1];
-    const shown = clip.preview.endsWith(".mp4") ? video : clip.preview ? photo : null;
-    for (const element of [video, photo]) element.hidden = element !== shown;
-    if (shown) shown.src = clip.preview.split("/").map(encodeURIComponent).join("/");
-    const thinned = clip.stride > 1 ? ` · 1 frame in ${clip.stride} is shown, to keep this file small` : "";
-    part("title").textContent = clip.title;
-    part("facts").textContent = clip.facts + thinned;
-    part("missing").textContent = shown ? "" : "This clip has no preview, so it plays without a picture.";
-    list.value = number;
-    for (const [row, line] of lines) line.classList.toggle("chosen", row === clip.row);
-    Object.assign(seek, { min: clip.start, max: clip.end });
-    button.disabled = clip.frames.length < 2;
-    drawBackdrop();
-    jump((clip.frames.find((frame) => !frame.masked) ?? clip.frames[0]).time);
-  }
-
-  function fillList() {
-    const words = part("filter").value.toLowerCase().split(/\s+/);
-    const wanted = [...clips.keys()].filter((number) => {
-      const { title, facts, row } = clips[number];
-      const fits = words.every((word) => `${title} ${facts}`.toLowerCase().includes(word));
-      if (lines.has(row)) lines.get(row).hidden = !fits;
-      return fits;
-    });
-    const name = ({ title, used }) => (used ? title : `${title} (left out)`);
-    list.replaceChildren(...wanted.map((number) => new Option(name(clips[number]), number)));
-    document.getElementById("player").classList.toggle("empty", !wanted.length);
-    if (wanted.length) {
-      const first = (test) => wanted.find((number) => test(clips[number]));
-      return choose(first(({ row }) => row === clip?.row) ?? first(({ used }) => used) ?? wanted[0]);
-    }
-    setPlaying(false);
-    part("title").textContent = "No clip fits the filter.";
-    part("facts").textContent = "";
-  }
-
-  // Dots and rows link to #clip-<row of clips.csv>.
-  function open(address) {
-    const number = clips.findIndex(({ row }) => address === `#clip-${row}`);
-    if (number < 0) return;
-    if (![...list.options].some(({ value }) => +value === number)) {
-      part("filter").value = "";
-      fillList();
-    }
-    choose(number);
-    document.getElementById("player").scrollIntoView();
-  }
-
-  // The report may travel without its previews; the landmarks then play alone.
-  for (const element of [video, photo]) {
-    element.addEventListener("error", () => {
-      if (element.hidden) return;
-      element.hidden = true;
-      part("missing").textContent =
-        `The ${element === video ? "video" : "picture"} is missing: ${clip.preview} is not beside ` +
-        "this page. Ask for the whole results folder to see it.";
-      show(now);
-    });
-  }
-  video.requestVideoFrameCallback?.(follow);
-  video.addEventListener("ended", () => playing && advance(clip.end));
-  list.addEventListener("change", () => choose(+list.value));
-  part("filter").addEventListener("input", fillList);
-  button.addEventListener("click", () => setPlaying(!playing));
-  seek.addEventListener("input", () => jump(+seek.value));
-  part("trace").addEventListener("click", (event) => {
-    const x = (event.offsetX * trace.canvas.width) / trace.canvas.clientWidth;
-    jump(clip.start + ((clip.end - clip.start) * (x - PLOT.left)) / (PLOT.right - PLOT.left));
-  });
-  document.addEventListener("click", ({ target }) => open(target.closest("a")?.hash));
-  fillList();
-  open(location.hash);
-})();
+}

@@ -23,7 +23,7 @@ def render_report(results: StudyResults, notice: str = "") -> tuple[dict[str, by
     terms = (":".join(map(str, term)) for term in results.analysis.formula.terms if len(term) > 1)
     top = list((glossary := Glossary(terms)).explained(top))
     body = sections(results, found, drawings, glossary)
-    script = report.asset("player.js") + report.asset("tables.js")
+    script = "".join(map(report.asset, ("player.js", "clips.js", "tables.js")))
     html = report.page(TITLE, *body, top=top, style=report.asset("player.css"), script=script)
     files = {f"figures/{name}.svg": drawing.svg for name, drawing in drawings.items()}
     sentences = [" ".join([one.claim, *one.evidence[:1]]) for one in found if one.leads]
