@@ -150,7 +150,10 @@ class Session:
             row, why = clip.row, clip.row["excluded"]
             why = "several faces: pick the subject" if why.startswith("several") else why
             lines.append(
-                {name: row[name] for name in ("coverage", "confidence", "value")}
+                {
+                    n: row[n] if clip.faces == 1 else None
+                    for n in ("coverage", "confidence", "value")
+                }
                 | {
                     "code": clip.code,
                     "state": clip.state,

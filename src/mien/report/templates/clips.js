@@ -41,8 +41,8 @@
     const confidence = [{ values: traces.pop(), colour: Player.COLOURS[2] }];
     const series = traces.map((values, i) => ({ values, name: packed.names[i], colour: Player.COLOURS[i] }));
     const lanes = [
-      { name: "", weight: 3, series, codes },
-      { name: "confidence", weight: 1, series: confidence, codes, range: [0, 1], level: threshold },
+      { name: "", weight: 6, series, codes },
+      { name: "confidence", weight: 2, series: confidence, codes, range: [0, 1], level: threshold },
     ];
     return { ...packed, time, scheme, parts, lanes, load, run, halt: () => video.pause() };
   }

@@ -233,7 +233,7 @@ class Player {
     // The scale changes only in steps, or the face would throb.
     const size = Math.max(bottom - top, ((right - left) * height) / width, 1e-6);
     if (Math.abs(Math.log(size / this.faceSize)) > 0.25) this.faceSize = size;
-    return { scale: (0.72 * height) / this.faceSize, x: (left + right) / 2, y: (top + bottom) / 2 };
+    return { scale: (0.8 * height) / this.faceSize, x: (left + right) / 2, y: (top + bottom) / 2 };
   }
 
   toStage([x, y]) {
@@ -321,7 +321,8 @@ class Player {
     const { clientWidth: width, clientHeight: height } = this.trace;
     const [first, last] = this.window.map((edge) => this.frameAt(edge));
     const xs = Array.from(time.slice(first, last + 2), (own) => this.xOf(own));
-    const unit = (height - Player.AXIS) / lanes.reduce((sum, lane) => sum + lane.weight, 0);
+    const weights = lanes.reduce((sum, lane) => sum + lane.weight, 0);
+    const unit = (height - Player.AXIS) / Math.max(weights, 8);
     let top = 0;
     for (const lane of lanes) {
       const tall = unit * lane.weight;
