@@ -52,3 +52,10 @@ def test_the_users_videos_count_in_a_folder_that_once_held_results(tmp_path):
 def test_nothing_to_do_is_a_wrong_call(tmp_path):
     with pytest.raises(mien.UsageError, match="no videos"):
         find_inputs([tmp_path])
+
+
+def test_frames_labelled_in_review_are_no_inputs(tmp_path):
+    for name in ("rex.mp4", "labelled/own.jpg", "out/labelled/a.jpg", "out/labelled/.mien-output"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert [entry.name for entry in find_inputs(tmp_path)] == ["rex.mp4", "labelled/own.jpg"]

@@ -270,7 +270,7 @@ def test_labels_are_what_training_reads(review):
     with review.page.expect_response("**/label") as answer:
         review.keys("Enter")
     assert abs(answer.value.json()["next"] - frame) > 2
-    (label,) = read_labels(review.out / "labels", DOG)
+    (label,) = read_labels(review.out / "labelled", DOG)
     assert label.faces[0, DOG.points.index("left_ear_tip")] == pytest.approx(tip + 10, abs=1)
     assert round((label.read()[16, 16, 1] - 8) / 4) == frame
     assert len(find_inputs(review.folder, out=review.out)) == len(COPIES) + 2

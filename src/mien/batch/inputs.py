@@ -14,7 +14,7 @@ from mien.io.track_files import TRACK_SUFFIXES, holds_tracks
 
 OVERLAY_MARK = ".overlay"
 OUTPUT_MARKER = ".mien-output"  # mien has written results into a folder with this file
-TRACKS, PREVIEWS, LABELS = "tracks", "previews", "labels"  # a study's folders
+TRACKS, PREVIEWS, LABELS = "tracks", "previews", "labelled"  # a study's folders
 
 Given = str | Path | Iterable[str | Path]
 
@@ -69,10 +69,14 @@ class _Products:
         self._marked = cache(lambda at: at.resolve() in own or (at / OUTPUT_MARKER).exists())
 
     def is_preview(self, path: Path) -> bool:
-        folders = [
-            folder for folder in path.absolute().parents if folder.name in (PREVIEWS, LABELS)
-        ]
+        folders = [folder for folder in path.absolute().parents if folder.name == PREVIEWS]
         return _named_after_input(path) and any(map(self._marked, folders))
+
+    def is_label(self, path: Path, searched: Path) -> bool:
+        """What `mien review` saved for training is no input, unless its own folder is searched."""
+        return any(
+            f.name == LABELS and searched in f.parents and self._marked(f) for f in path.parents
+        )
 
     def is_stored_track(self, path: Path, searched: Path) -> bool:
         """Tracks are inputs when their own folder is the one searched."""
@@ -91,7 +95,7 @@ def _expand(text: str) -> list[Path]:
 
 
 def _in_folder(folder: Path, results: _Products) -> list[Input]:
-    files = list(walk_files(folder))
+    files = [path for path in walk_files(folder) if not results.is_label(path, folder)]
     present = set(files)
 
     def wanted(path: Path) -> bool:

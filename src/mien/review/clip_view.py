@@ -12,10 +12,7 @@ import xarray as xr
 
 from mien.batch.cache import tracks_path
 from mien.batch.inputs import TRACKS, Input
-from mien.behaviour.definitions import load_ethogram
-from mien.behaviour.detection import code_tracks, usable_definitions
-from mien.behaviour.sources import Sources
-from mien.core.edits import Action, Edit, apply_edits, places, revised
+from mien.core.edits import Action, Edit, apply_edits, places
 from mien.core.errors import InputError, MienError, collecting_notices
 from mien.core.events import Coding
 from mien.core.tracks import scheme_of
@@ -25,8 +22,10 @@ from mien.measure.movement import measure_movement
 from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, face_series, true_runs
 from mien.report.player import drawing_of
 from mien.review.session import Clip, Session, stamp_of
+from mien.study.clip_events import RecordingEvents
 from mien.study.clips import series_within, stretch_of
 from mien.study.corrections import decide, misfits
+from mien.study.footage import Stretch
 from mien.study.record import digest
 from mien.tracking.subjects import JOIN, choose_subject, with_joins
 
@@ -168,16 +167,15 @@ class ClipView:
     @cached_property
     def coding(self) -> Coding:
         """The subject's events in the whole recording, revised."""
-        if self.subject is None or len(self.time) == 1 or "picture" in self.tracks.coords:
+        if self.subject is None:
             return {}
-        sources = Sources(self.tracks.isel(individual=[self.subject]))
-        asked = getattr(self.session.call.options, "behaviours", ())
-        # Those that the study names may be its own, and the usual ones are worth seeing anyway.
-        ways = [
-            w for names in ((), asked) for w in usable_definitions(sources, load_ethogram(names))[0]
-        ]
-        (coding,) = code_tracks(sources, list({way.name: way for way in ways}.values())).values()
-        return revised(coding, self.tracks, self.subject, self.edited.placed)
+        whole = Stretch(slice(0, len(self.time)), np.zeros(len(self.time), bool))
+        asked = {"subject": self.clip.row["subject"] or ""}
+        with collecting_notices():
+            known = self.session.study.behaviours, self.clip.file, self.rows
+            events = RecordingEvents(*known, self.tracks, {}, self.edited.placed)
+            found = events.clip(self.subject, whole, asked, MIN_CONFIDENCE)[0]
+        return found.coding if found else {}
 
     @property
     def _events(self) -> dict[str, Any]:
@@ -186,7 +184,7 @@ class ClipView:
             {"name": name, "start": span[0], "end": span[1], "confidence": confidence}
             for name, bouts in self.coding.items()
             for span, confidence in zip(
-                bouts.spans.tolist(), bouts.confidence.tolist(), strict=True
+                bouts.spans.tolist(), _plain(bouts.confidence, 3), strict=True
             )
             if span[1] > start and span[0] <= end
         ]

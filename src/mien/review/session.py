@@ -22,6 +22,7 @@ from mien.core.edits import Edit
 from mien.core.errors import MienError, UsageError
 from mien.io.edits import EDITS
 from mien.io.tables import read_table
+from mien.study.clip_events import Behaviours, load_behaviours
 from mien.study.clip_table import FAILED, NOT_IN_DESIGN
 from mien.study.corrections import LEFT_OUT, MISFIT, load_edits
 from mien.study.design import ALIASES
@@ -222,11 +223,21 @@ class _Study:
         self.named = [Input(Path(name), name) for name in self.rows]
 
     @cached_property
+    def behaviours(self) -> Behaviours:
+        """The study's, or the usual ones if its definitions or its coding are not at hand."""
+        options = self.record.call.options
+        try:
+            own = load_behaviours(options.behaviours, options.coding, options.outcomes, self.named)
+        except MienError:
+            own = Behaviours()
+        return replace(own, analysed=True)
+
+    @cached_property
     def inputs(self) -> dict[str, Input]:
         """By name. These are the only files outside the results that are ever read for a page."""
         call = self._session.call
         try:
-            skip = filter(None, (call.design, call.events))
+            skip = map(Path, filter(None, (call.design, call.events, call.options.coding)))
             found = find_inputs(call.inputs, out=self._session.out, skip=skip)
         except UsageError:
             return {}
