@@ -1,7 +1,10 @@
 import ast
+import inspect
 import re
 import subprocess
 import sys
+from collections import Counter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,8 @@ LAYERS = [
     *("stats", "plot", "report", "batch", "study", "evaluate", "train", "audit", "review"),
     *("cli", "__main__"),
 ]
+PACKAGES = ["mien", *sorted(f"mien.{stub.parent.name}" for stub in SOURCE.glob("*/__init__.pyi"))]
+TOO_SLOW_TO_RUN = {"train_model"}  # its example is shown, and tests/train runs it
 HEAVY = {"numpy", "pandas", "xarray", "cv2", "av", "onnxruntime", "torch", "matplotlib", "scipy"}
 
 
@@ -23,6 +28,7 @@ def imported_by(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path}: a relative import would escape these checks"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
@@ -30,6 +36,11 @@ def run_python(code):
     return subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout
+
+
+def test_every_folder_is_a_layer():
+    present = {path.relative_to(SOURCE).parts[0] for path in SOURCE.rglob("*.py")}
+    assert present - {"__init__.py", "__main__.py"} <= set(LAYERS)
 
 
 def test_imports_point_only_up_the_layers():
@@ -64,12 +75,38 @@ def test_the_main_job_needs_no_extra(dog_clip, tmp_path):
     assert output.splitlines()[-1] == "0"
 
 
-@pytest.mark.parametrize("name", ["", "stats", "plot", "signals", "study", "train", "audit"])
+@pytest.mark.parametrize("name", PACKAGES)
 def test_public_names_load_and_no_submodule_hides_one(name):
-    package = getattr(mien, name) if name else mien
+    package = import_module(name)
     submodules = {path.stem for path in Path(package.__file__).parent.iterdir()}
     for public in package.__all__:
         assert not (callable(getattr(package, public)) and public in submodules), public
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_public_functions_document_each_argument_and_show_an_example(name):
+    package, lacking = import_module(name), []
+    for public in package.__all__:
+        exported = getattr(package, public)
+        text = inspect.cleandoc(exported.__doc__ or "")
+        wanted = {"a docstring": r"\S"}
+        if inspect.isfunction(exported):
+            arguments = inspect.signature(exported).parameters
+            wanted |= {argument: rf"^    \**{argument}: " for argument in arguments}
+            runs = "" if public in TOO_SLOW_TO_RUN else r"(?!.*\+SKIP)"
+            wanted |= {"an example": rf"^    (>>>|\.\.\.) .*\b{public}\({runs}"}
+        lacking += [
+            (public, part) for part, pattern in wanted.items() if not re.search(pattern, text, re.M)
+        ]
+    assert not lacking
+
+
+def test_no_class_name_is_defined_twice():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in SOURCE.rglob("*.py"))
+    names = Counter(
+        node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_nothing_is_unpickled():
