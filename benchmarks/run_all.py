@@ -13,6 +13,7 @@ from common import DOGFLW
 
 SCRIPTS = [
     *("accuracy", "real_clips", "identity", "steadiness", "steadiness_clips"),
+    "steadiness_people",
     *("tracking_speed", "commands", "long_video", "bad_days", "paper_study", "null_studies"),
     *("large_study", "filming_confounds", "power_check", "review_speed", "events"),
     *("human_accuracy", "human_emotions", "human_speed"),

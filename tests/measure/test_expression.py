@@ -171,3 +171,11 @@ def test_a_far_eye_that_collapses_is_no_blink_and_a_hidden_one_is_not_measured()
     hidden = tracks.assign(visibility=by_point(RIGHT_EYE, 0))
     opening = mien.face_measures(hidden).sel(measure="eye_opening").values
     assert opening == pytest.approx(15.2, abs=0.3)
+
+
+def test_a_face_whose_rigid_points_scatter_is_under_something_else():
+    shapes, rng = circling(), np.random.default_rng(0)
+    sway = 0.05 * np.sin(0.6 * np.arange(20))[:, None, None]
+    shapes[30:50, DOG.rigid[:5], :2] += sway * rng.normal(size=(5, 2))
+    face = mien.frame_dynamics(confirmed(filmed(shapes))).query("region == 'face'")
+    assert face["reason"].iloc[[20, 40, 60]].tolist() == ["", "rigid points disagree", ""]

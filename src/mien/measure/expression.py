@@ -49,6 +49,7 @@ MATCHED_SHARE = 0.9
 FLOOR_BY_RIGID, FLOOR_BY_NOISE, FLOOR_BY_UNCONFIRMED = 1.3, 0.005, 1.0
 
 FASTEST_TURN = 0.1  # radians a step
+MOST_UNREST = 0.003  # of the rigid points, as when a hand lies on the face
 JOLT, JOLT_SECONDS = 0.04, 0.2  # a change of the head's step that flings loose parts, and how long
 
 # An unseen point borrows from those near it or its mirror image, if one is within reach.
@@ -71,6 +72,7 @@ class Why(IntEnum):
     TOO_NOISY = 8
     HEAD_TURNING_TOO_FAST = 9
     FLUNG_BY_THE_HEAD = 10
+    RIGID_POINTS_DISAGREE = 11
 
 
 REASONS = ("", *(why.name.lower().replace("_", " ") for why in list(Why)[1:]))
@@ -183,7 +185,13 @@ def _measure(
         exact = [*scheme.rigid, *scheme.jaw, *(point for pair in scheme.lids for point in pair)]
         speed[:, np.setdiff1d(range(len(scheme.points)), exact)] /= MATCHED_SHARE
     too_fast, flung = _upheavals(motion, frame_reason == 0, rate)
-    frame_reason = np.where(too_fast, Why.HEAD_TURNING_TOO_FAST, frame_reason)
+    unrest = speed[:, scheme.rigid].mean(1)
+    # With confirmed steps and a depth for each point, only something else can move the skull's.
+    torn = (_smoothed(unrest, 5) > MOST_UNREST) & (head.jitter is None and scheme.shape is not None)
+    causes = [frame_reason > 0, too_fast, torn]
+    frame_reason = np.select(
+        causes, [frame_reason, Why.HEAD_TURNING_TOO_FAST, Why.RIGID_POINTS_DISAGREE]
+    )
     speeds, reasons = [], []
     for name in scheme.regions:
         members = face_points(scheme, name)
@@ -198,7 +206,7 @@ def _measure(
     unconfirmed = (reason[:, face] == Why.NOT_CONFIRMED_BY_THE_PIXELS).mean(1)
     typical = mean_present(np.where(seen, noise, np.nan)[:, face], axis=1)
     floor = (FLOOR_BY_NOISE + FLOOR_BY_UNCONFIRMED * unconfirmed) * typical
-    floor += FLOOR_BY_RIGID * speed[:, scheme.rigid].mean(1)
+    floor += FLOOR_BY_RIGID * unrest
     return 100 * np.transpose(speeds), np.transpose(reasons), 100 * floor
 
 
