@@ -51,6 +51,7 @@ FLOOR_BY_RIGID, FLOOR_BY_NOISE, FLOOR_BY_UNCONFIRMED = 1.3, 0.005, 1.0
 FASTEST_TURN = 0.1  # radians a step
 MOST_UNREST = 0.003  # of the rigid points, as when a hand lies on the face
 JOLT, JOLT_SECONDS = 0.04, 0.2  # a change of the head's step that flings loose parts, and how long
+JOLT_BY_JITTER = 6  # jitter alone changes it by up to this multiple of itself
 
 # An unseen point borrows from those near it or its mirror image, if one is within reach.
 NEAR, REACH = 0.1, 0.3
@@ -184,7 +185,7 @@ def _measure(
     if head.jitter is None:
         exact = [*scheme.rigid, *scheme.jaw, *(point for pair in scheme.lids for point in pair)]
         speed[:, np.setdiff1d(range(len(scheme.points)), exact)] /= MATCHED_SHARE
-    too_fast, flung = _upheavals(motion, frame_reason == 0, rate)
+    too_fast, flung = _upheavals(motion, frame_reason == 0, rate, head.jitter)
     unrest = speed[:, scheme.rigid].mean(1)
     # With confirmed steps and a depth for each point, only something else can move the skull's.
     torn = (_smoothed(unrest, 5) > MOST_UNREST) & (head.jitter is None and scheme.shape is not None)
@@ -320,11 +321,14 @@ def _beyond_noise(own: Plane, noise: Array) -> Array:
     return np.abs(own) * odds / (1 + odds)
 
 
-def _upheavals(motion: Plane, stepped: Flags, rate: float) -> tuple[Flags, Flags]:
+def _upheavals(
+    motion: Plane, stepped: Flags, rate: float, jitter: Array | None
+) -> tuple[Flags, Flags]:
     """Steps in which the head turns too fast to follow; and those in which it flings the ears."""
     motion = np.where(stepped[:, None], motion, np.nan)
     too_fast = np.abs(motion[:, 2]) > FASTEST_TURN
-    jolt = np.linalg.norm(np.diff(motion, axis=0, prepend=motion[:1]), axis=1) * rate * STEP > JOLT
+    least = JOLT + (0 if jitter is None else JOLT_BY_JITTER * np.median(jitter))
+    jolt = np.linalg.norm(np.diff(motion, axis=0, prepend=motion[:1]), axis=1) * rate * STEP > least
     return too_fast, maximum_filter1d(jolt | too_fast, 2 * round(JOLT_SECONDS * rate) + 1)
 
 

@@ -270,7 +270,7 @@ def _why_missing(series: FaceSeries, steps: int, needed: int) -> str:
         return "no face found"
     if len(series.time) == 1:
         return "a single frame has no movement"
-    if series.side_on()[np.isfinite(series.confidence)].mean() > 0.5:
+    if series.side_on().sum() > max(needed, np.isfinite(series.confidence).sum() / 2):
         return "in full profile, where the eyes coincide"
     return f"fewer than {needed} usable steps"
 

@@ -116,7 +116,8 @@ def test_own_points_get_d_and_e_from_a_scheme_file(load, tmp_path):
         'points = ["nose", "left", "right"]\neye_corners = ["right", "left"]\n'
         'rigid = ["right", "left"]'
     )
-    row = mien.dynamics(load(text, scheme=scheme)).iloc[0]
+    assert mien.dynamics(load(text, scheme=scheme))["reason_face"].item() == "doubtful points"
+    row = mien.dynamics(load(text, scheme=scheme), min_confidence=0.1).iloc[0]
     assert row[["D_face", "E_face"]].tolist() == pytest.approx([1, 1], rel=1e-3)
     mien.write(load(text), tmp_path / "stored.nc")
     xr.testing.assert_identical(

@@ -61,12 +61,14 @@ def _measurement(results: StudyResults) -> Iterator[str]:
         has_depth = (used["alignment"] == "3-D").all()
         removed = "position, size, roll, yaw and pitch" if has_depth else "position, size and roll"
         yield from [
-            f"Frames were analysed at {rates} Hz. Those with no face or a confidence under "
-            f"{MIN_CONFIDENCE} were masked, with a quarter of each gap's length (at least one "
-            f"frame) on both sides, and a clip needed {MIN_STEPS} steps between unmasked frames.",
-            f"E is the landmarks' mean displacement after the head's {removed} "
-            "are removed; D (Martvel, Eretová et al. 2025) removes its position only. Both are in "
-            "percent of the distance between the outer eye corners per 1/25 s.",
+            f"Frames were analysed at {rates} Hz, and a value needed {MIN_STEPS} measured steps.",
+            f"E is the landmarks' mean displacement after the head's {removed} are removed, as far "
+            "as it stands out from the noise. Points that were hidden, doubtful or, in video, not "
+            "confirmed by matching the pixels were left out; the whole face's E leaves out ears.",
+            "D (Martvel, Eretová et al. 2025) removes the head's position only. For it, frames "
+            f"with no face or a confidence under {MIN_CONFIDENCE} were masked, with a quarter of "
+            "each gap's length (at least one frame) on both sides. Both measures are in percent of "
+            "the distance between the outer eye corners per 1/25 s.",
         ]
     yield from event_methods(results.sample)
     means = [m for m in measures if not (m.is_movement or split_total(m.variable.column))]
