@@ -103,3 +103,11 @@ def test_a_real_export_agrees_with_itself_over_its_videos_length(shared, capsys)
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert (table["f1"] == 1).all() and table["kappa"].min() == 1
     assert table["seconds"].min() > mien.read_events(path)["end"].max()
+
+
+def test_a_videos_spellings_are_one_video_and_a_blank_is_refused():
+    clean = coding(("lick", 1, 2), ("lick", 4, 5), ("observed", 0, 9))
+    typed = clean.assign(file=["Rex", "REX.MP4", "rex.mp4"])
+    assert only(mien.agreement(typed, clean))["matched"] == 2
+    with pytest.raises(InputError, match='"lick" at 4 s has no file'):
+        mien.agreement(clean.assign(file=["rex.mp4", "", "rex.mp4"]), clean)

@@ -89,6 +89,8 @@ def choose_definitions(sources: Sources, ethogram: Ethogram) -> list[Definition]
         message = f"{', '.join(refused or lacking)} cannot be told without {', '.join(needs[:5])}"
         if "states" not in sources.tracks and any(need.startswith("states.") for need in needs):
             message += "; only mien's present dog model gives states, so track the video with it"
+        elif "position" in sources.tracks and not sources.scheme:
+            message += "; say what its points mean with --scheme"
         elif refused:
             families = dict.fromkeys(family for family, _ in sources.names.values())
             message += f"; the tracks have signals of {', '.join(families)}"

@@ -1,5 +1,7 @@
 """A coding as a whole: what happened, and in which time of which videos anyone looked."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pandas as pd
 
 from mien.core.errors import InputError, notice
 from mien.core.events import MARKS, OBSERVED, behaviour_key
+from mien.core.files import is_video
 from mien.io.events import is_project, read_events, read_observed
 from mien.io.media_folder import one_spelling
 
@@ -37,12 +40,27 @@ def _checked(events: pd.DataFrame, origin: str) -> pd.DataFrame:
     events["file"] = events["file"].mask(events["file"] == "", events["observation"])
     if events.empty:
         raise InputError(f"{origin}: holds no events")
+    if (unnamed := events[events["file"] == ""]).size and len(unnamed) < len(events):
+        name, start = unnamed.iloc[0][["behavior", "start"]]
+        raise InputError(f'{origin}: "{name}" at {start:g} s has no file; fill it in on every row')
+    events["file"] = events["file"].map(_one_name(events["file"].unique()))
     if unplaced := sorted(set(events["file"][events["start"].isna()])):
         raise InputError(f"{origin}: does not settle the times of events in {', '.join(unplaced)}")
     if endless := sorted(set(events["behavior"][~(events["end"] >= events["start"])])):
         raise InputError(f"{origin}: these states start and never stop: {', '.join(endless)}")
     _refuse_second_coders(events, origin)
     return events
+
+
+def _one_name(files: Sequence[str]) -> dict[str, str]:
+    """A video's first spelling, for those that differ in letter case or lack its extension."""
+    spelled = {name.casefold(): name for name in reversed(files)}
+    videos = [
+        (key.rpartition(".")[0], name) for key, name in spelled.items() if is_video(Path(key))
+    ]
+    stems = Counter(stem for stem, _ in videos)
+    spelled |= {stem: name for stem, name in videos if stems[stem] == 1}
+    return {name: spelled[name.casefold()] for name in files}
 
 
 def _refuse_second_coders(events: pd.DataFrame, origin: str) -> None:

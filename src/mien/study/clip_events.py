@@ -1,6 +1,6 @@
 """A study's behaviours, found by mien or coded by the user, and each clip's totals of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -155,7 +155,7 @@ class RecordingEvents:
         self.whole = recording(self.sources.time, self.sources.rate)
         self.ways: list[Definition] = []
         self._found: dict[float, list[Coding]] = {}
-        self._missed: set[str] = set()
+        self._coded: dict[tuple[int, str], Coding] = {}
         named = behaviours.ethogram.names
         # Tracks whose head has not been fitted wait until behaviours are asked for.
         is_wanted = bool(fitted or named or behaviours.analysed or not self.sources.scheme)
@@ -194,25 +194,25 @@ class RecordingEvents:
                 sources = self.sources.at_confidence(threshold)
                 self._found[threshold] = list(code_tracks(sources, self.ways).values())
             return self._found[threshold][index]
-        rows = next(self._coded_rows(index, one_spelling(str(asked.get("subject", "")))), None)
-        if rows is None or self.sources.are_stills:
-            return {}
-        coding = bouts_in(rows, self.behaviours.coded, self.whole * self.slowed)
-        return {name: bouts.scaled(1 / self.slowed) for name, bouts in coding.items()}
+        whose = index, one_spelling(str(asked.get("subject", "")))
+        if whose not in self._coded:
+            rows = None if self.sources.are_stills else self._coded_rows(*whose)
+            whole = self.whole * self.slowed
+            coding = {} if rows is None else bouts_in(rows, self.behaviours.coded, whole)
+            self._coded[whose] = {name: own.scaled(1 / self.slowed) for name, own in coding.items()}
+        return self._coded[whose]
 
-    def _coded_rows(self, index: int, subject: str) -> Iterator[pd.DataFrame]:
+    def _coded_rows(self, index: int, subject: str) -> pd.DataFrame | None:
         """mien's own exports go by the face's number, and people's coding by the subject's name."""
         if (rows := self.behaviours.rows.get(self.name)) is None:
-            return
+            return None
         coded = by_subject(rows)
         faces = [one_spelling(str(name)) for name in self.sources.tracks["individual"].values]
-        marked = rows["subject"][rows["behavior"] == OBSERVED].map(one_spelling)
-        name = faces[index] if marked.isin(faces).any() else subject
-        if name in coded:
-            yield coded[name]
-        elif len(coded) == 1 and not (self.is_shared or marked.isin(faces).any()):
-            yield rows
-        elif name not in self._missed:
-            self._missed.add(name)
+        by_face = rows["subject"][rows["behavior"] == OBSERVED].map(one_spelling).isin(faces).any()
+        name = faces[index] if by_face else subject
+        if name not in coded and len(coded) == 1 and not (self.is_shared or by_face):
+            return rows
+        if name not in coded:
             named = ", ".join(f'"{own}"' for own in coded)
             notice(Path(self.name), f'the coding has no events of "{name}", only of {named}')
+        return coded.get(name)
