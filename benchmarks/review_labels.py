@@ -46,13 +46,12 @@ def film(path, frames, seed):
     return tuple(map(np.array, zip(*truths, strict=True)))
 
 
-def error(video, model, truth, frames):
-    """Mean distance of the visible points from the truth, in percent of IOD, and frames found."""
+def errors(video, model, truth, frames):
+    """Each frame's mean distance of visible points from the truth, in percent of IOD; or NaN."""
     found = mien.detect(video, model=model)["position"].values.transpose(3, 0, 2, 1)[:, frames]
     points, visible = (own[frames] for own in truth)
     apart = (np.linalg.norm(found - points, axis=-1) * visible).sum(-1) / visible.sum(-1)
-    nearest = 100 * np.fmin.reduce(apart) / IOD
-    return f"{np.nanmean(nearest):.1f}% in {np.isfinite(nearest).sum()} of {len(frames)} frames"
+    return 100 * np.fmin.reduce(apart) / IOD
 
 
 def label(out, truth):
@@ -78,8 +77,6 @@ truths = {first: film(first, 150, 0), second: film(second, 60, 1)}
 run_study(first, out, previews=False)
 labelled = label(out, truths[first])
 frames = {first: np.setdiff1d(np.arange(150), labelled), second: np.arange(60)}
-for video, truth in truths.items():
-    print(f"{video.stem}, before: {error(video, 'fast', truth, frames[video])}", flush=True)
 options = ["--base", "fast", "--steps", str(STEPS), "--detector-steps", "1", "--out", model]
 started = time.perf_counter()
 subprocess.run([sys.executable, "-m", "mien", "train", out / "labelled", *options], check=True)
@@ -88,4 +85,10 @@ print(
     f"{len(labelled)} labels; training took {time.perf_counter() - started:.0f} s, CPU {cpu:.0f} s"
 )
 for video, truth in truths.items():
-    print(f"{video.stem}, after: {error(video, model, truth, frames[video])}")
+    both = np.array([errors(video, own, truth, frames[video]) for own in ("fast", model)])
+    found = np.isfinite(both)
+    for when, own, seen in zip(("before", "after"), both, found, strict=True):
+        print(
+            f"{video.stem} clip, {when}: found in {seen.sum()} of {len(seen)} frames; error "
+            f"{own[seen].mean():.1f}%, and {own[found.all(0)].mean():.1f}% where both found it"
+        )

@@ -82,6 +82,24 @@ def test_edits_are_replayed_disclosed_and_checked(run, tmp_path):
     assert read_record(moved / "out").call.inputs[0] == moved / "in/a_x.nc"
 
 
+def test_a_region_is_left_out_of_all_the_pieces_of_a_face(run):
+    pieces = chewing(1, 1)
+    first = (pieces["time"] < 1.2) == (pieces["individual"] == "1")
+    pieces = pieces.assign({n: pieces[n].where(first) for n in ("position", "face_confidence")})
+    design = {"file": ["a.nc"], "subject": ["Rex"], "individual": ["1+2"]}
+    assert run({"a.nc": pieces}, design).clips["E_left_ear"].notna().all()
+    ear = Edit("a.nc", Action.REGION, "left_ear", time=0.5, x=150.0, y=170.0)
+    assert run({"a.nc": pieces}, design, ear).clips["E_left_ear"].isna().all()
+
+
+def test_inputs_in_the_home_folder_are_found_again_and_not_spelt_out(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path / "study/in")
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    run({"a.nc": chewing(1)}, {"file": ["a.nc"], "subject": ["Rex"]})
+    assert "in/" not in (tmp_path / "study/out" / RECORD).read_text()
+    assert read_record(tmp_path / "study/out").call.inputs == [tmp_path / "study/in/a.nc"]
+
+
 def test_a_pick_is_for_its_subject_and_never_moves_to_another_face(run):
     design = {"file": ["a.nc"] * 2, "subject": ["Rex", "Bo"], "individual": [1, 2]}
     design |= {"start": [0, 1.2], "end": [1.2, 2.4]}

@@ -144,7 +144,7 @@ def faces_at(tracks: xr.Dataset, time: float, x: float, y: float) -> list[int]:
 
 
 def apply_edits(tracks: xr.Dataset, edits: Iterable[Edit]) -> Edited:
-    """The tracks after one file's edits, in their order. Those for a study are only placed."""
+    """The tracks after one file's splits, joins and edits of points. The rest are only placed."""
     result, edits = Edited(tracks), list(edits)
     if any(edit.action in _ON_POINTS for edit in edits) and "position" in tracks:
         result.tracks = _with_own_points(tracks)
@@ -153,7 +153,7 @@ def apply_edits(tracks: xr.Dataset, edits: Iterable[Edit]) -> Edited:
             edit = _on_the_clock(given, tracks)
             if edit.action not in (Action.CLIP, Action.STRETCH):
                 face = _face(result.tracks, edit.time, edit.x, edit.y)
-                if change := (_ON_POINTS | _ON_FACES).get(edit.action):
+                if change := _CHANGES.get(edit.action):
                     change(result, edit, face)
             result.placed.append(edit)
         except _UnplacedError as error:
@@ -271,24 +271,32 @@ def _hide_point(result: Edited, edit: Edit, face: int) -> None:
     _withhold(result.tracks, _point(result.tracks, edit, face))
 
 
-def _leave_out_region(result: Edited, edit: Edit, face: int) -> None:
-    tracks = result.tracks
-    has_points = "position" in tracks and "scheme" in tracks.attrs
-    if not (points := has_points and scheme_of(tracks).regions.get(edit.what)):
+def _check_region(result: Edited, edit: Edit, face: int) -> None:
+    has_points = "position" in result.tracks and "scheme" in result.tracks.attrs
+    if not (has_points and edit.what in scheme_of(result.tracks).regions):
         raise _UnplacedError(f'the tracks have no region "{edit.what}"')
-    _withhold(tracks, (np.flatnonzero(edit.during(tracks["time"].values))[:, None], points, face))
+
+
+def without_regions(tracks: xr.Dataset, edits: Sequence[Edit]) -> xr.Dataset:
+    """The tracks with the regions of placed edits hidden.
+
+    This comes after every join, since a region is meant for all the pieces of its face.
+    """
+    if regions := [edit for edit in edits if edit.action == Action.REGION]:
+        tracks = _with_own_points(tracks)
+    for edit in regions:
+        during = np.flatnonzero(edit.during(tracks["time"].values))[:, None]
+        for face in faces_at(tracks, edit.time, edit.x, edit.y):
+            _withhold(tracks, (during, scheme_of(tracks).regions[edit.what], face))
+    return tracks
 
 
 def _withhold(tracks: xr.Dataset, at: tuple) -> None:
     tracks["visibility"].values[at], tracks[WITHHELD].values[at] = 0, True
 
 
-_ON_FACES = {Action.SPLIT: _split, Action.JOIN: _join}
-_ON_POINTS = {
-    Action.MOVE_POINT: _move_point,
-    Action.HIDE_POINT: _hide_point,
-    Action.REGION: _leave_out_region,
-}
+_ON_POINTS = {Action.MOVE_POINT: _move_point, Action.HIDE_POINT: _hide_point}
+_CHANGES = {Action.SPLIT: _split, Action.JOIN: _join, Action.REGION: _check_region, **_ON_POINTS}
 
 
 def revised(coding: Coding, tracks: xr.Dataset, individual: int, edits: Sequence[Edit]) -> Coding:

@@ -6,6 +6,7 @@ were joined end to end, frames are counted from the start instead, which is slow
 
 from collections.abc import Generator, Iterator
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -20,6 +21,7 @@ BEHIND = 12  # frames before the one sought that are kept, for stepping back
 AHEAD = 1.5  # seconds; up to this far, decoding on is quicker than seeking
 KEPT_PIXELS = 100_000_000
 SAME_STAMP = 2e-5  # seconds
+_STAMPS_MAY_JUMP = 0x200  # FFmpeg's AVFMT_TS_DISCONT, a flag of MPEG's containers
 _RETREATS = (0, 1, 5, 30)  # seconds; some containers seek to after the key frame that is needed
 
 Found = Generator[tuple[int, Frame], None, None]
@@ -45,7 +47,7 @@ class TrackedVideo(Video):
             raise InputError(f"{path}: its size is not that of the picture that was tracked")
         stamp = self._stamp(first)
         self._origin = (stamp or 0) - self._clock[0]
-        rejoined = self._stream.container.format.flags & av.format.Flags.ts_discont.value and (
+        rejoined = self._stream.container.format.flags & _STAMPS_MAY_JUMP and (
             abs(self.duration * self.slowed - np.ptp(self._clock)) > 1
         )
         self._has_stamps = stamp is not None and not rejoined
@@ -96,7 +98,7 @@ class TrackedVideo(Video):
 
     def _from_key_frame(self, time: float, wanted: float) -> Iterator[tuple[float, av.VideoFrame]]:
         """Frames with their times, from the key frame before `time` until the first damage."""
-        container, keyed = self._stream.container, False
+        container, keyed = cast("av.container.InputContainer", self._stream.container), False
         can_skip = self._codec.name == "h264" and not self._is_avi
         try:
             container.seek(round((time + self._origin) / self._base), stream=self._stream)

@@ -75,7 +75,7 @@ def _anchor(
         clear = view.records[confidence >= _SURE * np.nanmax(confidence)]
         record = int(clear[np.abs(clear - record).argmin()])
     x, y = places(view.tracks, record)[0][:, face].tolist()
-    return float(view.time[record]), round(x, 1), round(y, 1)
+    return float(view.time[record]), round(x, 2), round(y, 2)
 
 
 def _text(asked: Mapping[str, Any], name: str) -> str:

@@ -24,10 +24,10 @@ from mien.report.player import drawing_of
 from mien.review.session import Clip, Session, stamp_of
 from mien.study.clip_events import RecordingEvents
 from mien.study.clips import series_within, stretch_of
-from mien.study.corrections import decide, misfits
+from mien.study.corrections import decide, decided_tracks, misfits
 from mien.study.footage import Stretch
 from mien.study.record import digest
-from mien.tracking.subjects import JOIN, choose_subject, with_joins
+from mien.tracking.subjects import JOIN, choose_subject
 
 _PHRASES = (*REASONS, "left out, in the design or here")
 
@@ -56,7 +56,7 @@ class ClipView:
         self.rows = session.study.rows[clip.file]
         self.edited = apply_edits(stored_tracks(session, clip), self.edits)
         self.decision = decide(self.edited, clip.row, self.rows)
-        self.tracks = with_joins(self.edited.tracks, [self.decision.individual])
+        self.tracks = decided_tracks(self.edited, [self.decision])
         self.time, self.names = (
             self.tracks["time"].values,
             self.tracks["individual"].values.tolist(),
@@ -128,15 +128,15 @@ class ClipView:
         """For each of these frames, every face with its points, or else its box."""
         tracks, frames = self.edited.tracks, []
         position = tracks["position"].values if self.scheme else None
-        seen = tracks["visibility"].values if "visibility" in tracks else None
+        seen = self.tracks["visibility"].values if "visibility" in self.tracks else None
         for record in self.records[first : first + count]:
             centres, sizes = places(tracks, record)
             faces = []
             for index in np.flatnonzero(np.isfinite(sizes)):
                 face = {"name": self.names[index], "points": [], "hidden": []}
-                face |= {"centre": _plain(centres[:, index], 1), "size": float(sizes[index])}
+                face |= {"centre": _plain(centres[:, index], 3), "size": float(sizes[index])}
                 if position is not None:
-                    face["points"] = _plain(position[record, :, :, index].T, 2)
+                    face["points"] = _plain(position[record, :, :, index].T, 3)
                 if seen is not None:
                     hidden = seen[record, :, index] < LEAST_VISIBILITY
                     face["hidden"] = np.flatnonzero(hidden).tolist()

@@ -67,8 +67,9 @@ def save_design(session: Session, version: Any, grid: Any) -> None:
         text = io.StringIO()
         rows = ([as_text(cell) for cell in row] for row in [*above, *grid])
         csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
-        if sniff(text.getvalue(), _REQUIRED, ALIASES)[1].absent:
-            raise InputError("The design needs its columns file and subject.")
+        header = sniff(text.getvalue(), _REQUIRED, ALIASES)[1]
+        if header.absent or len(names := list(filter(None, header.names))) > len(set(names)):
+            raise InputError("The design needs the columns file and subject, and no name twice.")
         backup = path.with_name(path.name + BACKUP)
         if path != session.out / SHEET and not backup.exists():
             shutil.copy2(path, backup)

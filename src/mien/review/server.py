@@ -147,7 +147,7 @@ class Api:
     def undo(self, code: str, body: Json) -> Json:
         """Remove one of the corrections that the clip lists."""
         with self.session.changing():
-            edits, number = self._current(code, body).edits, body.get("number")
+            edits, number = self._current(code, body).edits, body.get("number", -1)
             if number not in range(len(edits)):
                 raise InputError("There is nothing to undo in this clip.")
             change_edits(self.session.out / EDITS, remove=[edits[int(number)].row])

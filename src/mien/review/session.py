@@ -6,7 +6,7 @@ All that the user decides is on disk at once. Only `revealed` and a run's progre
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -19,7 +19,7 @@ from mien.batch.inputs import Input, find_inputs
 from mien.batch.results_folder import SHEET, without_folders
 from mien.batch.runner import Batch
 from mien.core.edits import Edit
-from mien.core.errors import MienError, UsageError
+from mien.core.errors import InputError, MienError, UsageError
 from mien.io.edits import EDITS
 from mien.io.tables import read_table
 from mien.study.clip_events import Behaviours, load_behaviours
@@ -95,15 +95,9 @@ class Session:
         """The last run's arguments, with the sheet that it left if that has been filled in."""
         call = self.study.record.call
         call = replace(call, inputs=self._inputs or call.inputs, design=self._design or call.design)
-        if (
-            not (call.design or call.pattern or call.events)
-            and (sheet := self.out / SHEET).exists()
-        ):
-            cells = read_table(sheet, required=("file", "subject"), aliases=ALIASES).cells
-            return (
-                replace(call, design=sheet) if cells.drop(columns="file").any(axis=None) else call
-            )
-        return call
+        if call.design or call.pattern or call.events or not _is_filled_in(self.out / SHEET):
+            return call
+        return replace(call, design=self.out / SHEET)
 
     def clip(self, code: str) -> Clip:
         """The clip that a page names."""
@@ -185,14 +179,13 @@ class Session:
 
         try:
             call = self.call
-            if absent := [path.name for path in call.inputs if not _exists(path)]:
+            if not all(map(_exists, call.inputs)) or not self.study.find().keys() & self.study.rows:
                 raise UsageError(
-                    f"{len(absent)} of the inputs are not where they were. Start mien review "
-                    "again with --inputs and their folder"
+                    "the inputs are not where they were. Start mien review again with --inputs "
+                    "and their folder"
                 )
-            advance: Callable[[float], None] = lambda share: self.update.update(share=share)  # noqa: E731
-            arguments = vars(call) | {"out": self.out, "batch": Batch(on_progress=advance)}
-            study = run_study(**arguments)
+            batch = Batch(on_progress=lambda share: self.update.update(share=share))
+            study = run_study(**vars(call), out=self.out, batch=batch)
             used = f"{(study.clips['excluded'] == '').sum()} of {len(study.clips)} clips used."
             self.update["lines"] = [used, *map(without_folders, study.findings)]
         except MienError as error:
@@ -235,6 +228,10 @@ class _Study:
     @cached_property
     def inputs(self) -> dict[str, Input]:
         """By name. These are the only files outside the results that are ever read for a page."""
+        return self.find()
+
+    def find(self) -> dict[str, Input]:
+        """The inputs as they are now."""
         call = self._session.call
         try:
             skip = map(Path, filter(None, (call.design, call.events, call.options.coding)))
@@ -248,6 +245,15 @@ def stamp_of(path: Path) -> tuple[int, ...]:
     """Changes when the file does."""
     status = path.stat() if path.exists() else None
     return (status.st_mtime_ns, status.st_size, status.st_ino) if status else ()
+
+
+def _is_filled_in(sheet: Path) -> bool:
+    """mien itself writes the files' names there, and the numbers of several faces."""
+    try:
+        cells = read_table(sheet, required=("file", "subject"), aliases=ALIASES).cells
+    except InputError:
+        return sheet.exists()
+    return bool(cells.drop(columns=["file", "individual"], errors="ignore").any(axis=None))
 
 
 def _exists(path: Path) -> bool:

@@ -29,11 +29,18 @@ from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series
 from mien.report.player import Footage, Mask, Playback, playback_of
 from mien.study.clip_events import Behaviours, RecordingEvents
 from mien.study.clip_signals import fitted_signals, signal_series
-from mien.study.corrections import LEFT_OUT, decide, describe_misfit, misfits, without_withheld
+from mien.study.corrections import (
+    LEFT_OUT,
+    decide,
+    decided_tracks,
+    describe_misfit,
+    misfits,
+    without_withheld,
+)
 from mien.study.design import EXCLUDE
 from mien.study.footage import Stretch, preview_of, thumbnails
 from mien.study.times import parse_stretches
-from mien.tracking.subjects import choose_subject, with_joins
+from mien.tracking.subjects import choose_subject
 
 STILLS = "separate pictures have no movement"
 ALL_EXCLUDED = "the design excludes every frame"
@@ -83,7 +90,7 @@ class ClipJob:
         for misfit in misfits(edited, design).items():
             notice(entry.path, describe_misfit(*misfit))
         decided = [decide(edited, asked, design) for asked in design]
-        tracks = with_joins(edited.tracks, [decision.individual for decision in decided])
+        tracks = decided_tracks(edited, decided)
         source, rows = _Recording(tracks, self.outcomes), []
         events = RecordingEvents(
             self.behaviours, entry.name, design, tracks, source.fitted, edited.placed

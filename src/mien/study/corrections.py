@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 
 from mien.batch.inputs import Input
-from mien.core.edits import SAME_FRAME, WITHHELD, Action, Edit, Edited, faces_at
+from mien.core.edits import SAME_FRAME, WITHHELD, Action, Edit, Edited, faces_at, without_regions
 from mien.core.errors import InputError, UsageError
 from mien.io.edits import EDITS, read_edits
 from mien.io.names import InputIndex
 from mien.measure.movement import Movement
+from mien.tracking.subjects import with_joins
 
 LEFT_OUT, MISFIT = "left out in review", "an edit no longer fits"
 # Passing over one of these could measure another face, or frames that were ruled out.
@@ -89,7 +90,7 @@ def describe_misfit(edit: Edit, why: str) -> str:
 def decide(edited: Edited, row: Row, rows: Sequence[Row]) -> Decision:
     """What the edits decide for `row`, one of the file's `rows`; its start or end may be NaN."""
     own = [e for e in edited.placed if e.subject.casefold() in ("", subject_of(row))]
-    individual = edited.renamed.get(row["individual"], row["individual"])
+    individual = edited.renamed.get(row["individual"]) or row["individual"]
     picks = [edit for edit in own if edit.action == Action.PICK]
     inside = [e for e in picks if not (e.time < row["start"] - 1e-3 or e.time > row["end"] + 1e-3)]
     # A pick holds for the subject's other stretches too, unless they have their own.
@@ -104,6 +105,12 @@ def decide(edited: Edited, row: Row, rows: Sequence[Row]) -> Decision:
     why += [describe_misfit(*f) for f in misfits(edited, rows).items() if f[0].action in _DECISIVE]
     stretches = [edit for edit in own if edit.action == Action.STRETCH]
     return Decision(individual, why[0] if why else "", stretches)
+
+
+def decided_tracks(edited: Edited, decisions: Sequence[Decision]) -> xr.Dataset:
+    """The tracks that are measured: with joins such as "1+3", less the regions left out."""
+    joined = with_joins(edited.tracks, [decision.individual for decision in decisions])
+    return without_regions(joined, edited.placed)
 
 
 def _is_of(edit: Edit, row: Row, edited: Edited) -> bool:

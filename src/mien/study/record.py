@@ -1,12 +1,14 @@
 """What a run leaves for `mien review`: how it was called, and a short entry for each clip.
 
-Paths are kept relative to the results, and never so that they spell out a user's home folder.
+Results are shared, so their paths are relative. Where the way to an input would spell out the
+user's home folder or another disk, it is noted in the user's cache, and the record has only a key.
 """
 
 import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,14 +17,15 @@ import pandas as pd
 
 from mien.batch.options import LoadOptions
 from mien.core.edits import Edit
-from mien.core.errors import UsageError
+from mien.core.errors import MienError, UsageError
+from mien.core.files import write_bytes
+from mien.models.options import PARTS
 from mien.study.clip_table import Sample
 from mien.study.design import EXCLUDE
 from mien.study.plan import AnalysisOptions
 
 RECORD, FORMAT = ".mien-review.json", 1
-_MAY_BE_PATHS = ("model", "detector", "landmarker", "unit_model", "emotion_model", "scheme")
-_MAY_BE_PATHS += ("behaviours", "coding")
+_MAY_BE_PATHS = ("model", *PARTS, "scheme", "behaviours", "coding")
 _FACTS = ("file", "start", "end", "subject", "excluded", "coverage", "confidence", EXCLUDE)
 
 
@@ -83,14 +86,14 @@ def record_bytes(
         "outcome": outcome,
         "replayed": {name: digest(own) for name, own in edits.items()},
     }
-    return json.dumps(stored, default=lambda path: {"path": _portable(path, out)}).encode()
+    return json.dumps(stored, default=lambda path: _portable(path, out)).encode()
 
 
 def read_record(out: Path) -> Record:
     """The record in a results folder, with its paths as they are from there now."""
 
     def revive(stored: dict[str, Any]) -> Any:
-        return _found(stored["path"], out) if list(stored) == ["path"] else stored
+        return _found(out, **stored) if list(stored) == ["path", "key"] else stored
 
     if not out.is_dir():
         raise UsageError(f"{out}: no such folder; give the --out folder of mien run")
@@ -114,19 +117,28 @@ def _as_paths(value: Any) -> Any:
     return path if value and (path.is_file() or any(path.glob("*.toml"))) else value
 
 
-def _portable(path: Path, out: Path) -> str:
-    """From the results, or else from the home folder, or else just the name."""
-    path, home = Path(os.path.abspath(path)), Path.home()  # noqa: PTH100
-    out = Path(os.path.abspath(out))  # noqa: PTH100
-    if path.is_relative_to(home) and not out.is_relative_to(home):
-        return f"~/{path.relative_to(home).as_posix()}"
-    if path.parts[:2] != out.parts[:2]:  # the way would lead through the root
-        return path.name
-    return Path(os.path.relpath(path, out)).as_posix()
+def _portable(path: Path, out: Path) -> dict[str, str]:
+    path, out = (Path(os.path.abspath(own)) for own in (path, out))  # noqa: PTH100
+    enters_home = path.is_relative_to(Path.home()) and not out.is_relative_to(Path.home())
+    if path.parts[:2] == out.parts[:2] and not enters_home:
+        return {"path": Path(os.path.relpath(path, out)).as_posix(), "key": ""}
+    # Files in one folder share a note.
+    key = hashlib.sha256(folder := os.fsencode(path.parent)).hexdigest()[:32]
+    if not _note(key).exists():
+        with suppress(MienError):  # review then asks for the place
+            write_bytes(_note(key), folder)
+    return {"path": path.name, "key": key}
 
 
-def _found(stored: str, out: Path) -> Path:
-    """Where the record says, or else by its name beside the results or in the current folder."""
-    path = Path(os.path.abspath(out / Path(stored).expanduser()))  # noqa: PTH100
-    others = (folder / path.name for folder in (out.parent, Path.cwd()))
-    return next((place for place in (path, *others) if place.exists()), path)
+def _note(key: str) -> Path:
+    import pooch
+
+    return Path(pooch.os_cache("mien"), "folders", Path(key).name)
+
+
+def _found(out: Path, path: str, key: str) -> Path:
+    """Where the record says, or else by its name beside the results."""
+    start = Path(os.fsdecode(_note(key).read_bytes())) if key and _note(key).is_file() else out
+    said = Path(os.path.abspath(start / path))  # noqa: PTH100
+    beside = out.absolute().parent / said.name
+    return beside if beside.exists() and not said.exists() else said

@@ -19,10 +19,10 @@ function remembered(fetcher) {
   };
 }
 
-const pictureAt = remembered(async (address) => {
+async function fetchPicture(address) {
   const response = await request(address);
   return response.status === 204 ? null : createImageBitmap(await response.blob());
-});
+}
 
 function lanesOf({ time, parts, confidence, threshold, events, faces, pieces }) {
   const [blue, orange, green, purple] = ["#2b8fd0", ...Player.COLOURS.slice(1)];
@@ -47,6 +47,7 @@ function lanesOf({ time, parts, confidence, threshold, events, faces, pieces }) 
 
 export function forPlayer(clip, player) {
   const facesFrom = remembered((first) => ask(`clips/${clip.code}/faces/${first}`));
+  const pictureAt = remembered(fetchPicture);
   const picture = (frame, kind) => pictureAt(`clips/${clip.code}/${kind}/${frame}.jpg`);
   const chunk = (frame) => facesFrom(frame - (frame % FACES_AT_ONCE));
   let { filmed } = clip;
