@@ -43,8 +43,13 @@ class Person(SolidHead):
 
     @cached_property
     def _fields(self):
-        x, y = self.points[HUMAN.points.index("upper_lip_inside")]
-        below, aside = (PIXELS[..., 1] - y) / IOD, np.abs(PIXELS[..., 0] - x) / IOD
+        upper, lower = (
+            [HUMAN.points.index(f"{side}{lip}_lip_inside") for side in ("right_", "", "left_")]
+            for lip in ("upper", "lower")
+        )
+        across, down = (self.points[upper] + self.points[lower]).T / 2
+        below = (PIXELS[..., 1] - np.interp(PIXELS[..., 0], across, down)) / IOD
+        aside = np.abs(PIXELS[..., 0] - across[1]) / IOD
         share = np.interp(below, (0, 0.06), (0, 1)) * np.interp(aside, (0.15, 0.6), (1, 0))
         return {"mouth": (share[..., None] * (0, 1)).astype("f4")}
 

@@ -144,9 +144,8 @@ def _fitted_signals(tracks: xr.Dataset, min_confidence: float) -> dict[str, xr.D
             continue
         head = fit_head(series.points[posed], scheme, series.point_weights()[posed])
         angles[posed, :, i] = head.pose.angles()
-        frontal = np.full(series.points.shape, np.nan, np.float32)
-        frontal[posed] = head.frontal
-        frontal[~series.confident(min_confidence)] = np.nan
+        frontal = head.frontal[(posed.cumsum() - 1).clip(0)] if not posed.all() else head.frontal
+        frontal[~(posed & series.confident(min_confidence))] = np.nan
         for column, measured in enumerate(_measure_all(series, frontal)):
             values[:, column, i] = measured
     signals = {}

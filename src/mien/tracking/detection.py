@@ -173,6 +173,8 @@ def assemble_tracks(tracked: Tracked, source: str, max_faces: int | None = None)
         for own, individual in zip(values, individuals, strict=True):
             for piece in individual.pieces:
                 own[piece.records] = piece.column(name).reshape(-1, *shape)
+        for tracklet in tracked.tracklets:
+            tracklet.forget(name)  # or an hour would be held twice
         return np.moveaxis(values, 0, -1)
 
     count = len(model.scheme.points)

@@ -59,6 +59,10 @@ class Tracklet:
         """A recorded quantity as (frame, value)."""
         return np.frombuffer(self._columns[name], np.float32).reshape(self.length, -1)
 
+    def forget(self, name: str) -> None:
+        """Free a quantity's memory."""
+        del self._columns[name]
+
     def finish(self, time: Points) -> None:
         """Replace the network's points by steady ones; `time` covers all records so far."""
         points, steps = (
