@@ -1,4 +1,4 @@
-"""Whether a series ever mixes two dogs, and how often one dog is split. About four minutes.
+"""Whether a series ever mixes two dogs, and how often one dog is split. About three minutes.
 
 Usage: python benchmarks/identity.py [--tune] [--pairs N] [--colour]
 

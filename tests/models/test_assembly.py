@@ -179,6 +179,7 @@ def test_a_refiner_needs_only_points_and_has_its_own_margin_and_share(tmp_path):
     ("manifest", "message"),
     [
         ("format = 3", "newer mien"),
+        ('detector = "detector.onnx"', "must be a table"),
         ('[landmarks]\nfile = "landmarks.onnx"', r"\[landmarks\] is not one of"),
         ('[detector]\nrunner = "os.system"', "must be onnx_detector or yunet"),
         ('[detector]\nfile = "gone.onnx"', "it has no gone.onnx"),

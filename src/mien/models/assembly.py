@@ -83,7 +83,7 @@ def load_model(model: str | Path | TrackingOptions = SIZES[0], **options: Any) -
         46
     """
     chosen = model if isinstance(model, TrackingOptions) else TrackingOptions(model=str(model))
-    chosen = replace(chosen, **options | {"rate": 1.0, "max_faces": None, "neutral": None})
+    chosen = replace(replace(chosen, **options), rate=1.0, max_faces=None, neutral=None)
     return _assemble(chosen, model_hash(chosen))
 
 

@@ -33,7 +33,7 @@ ROLES = {
 }
 KEYS = {"runner": str, "file": str, "download": str, "mirrored": bool}
 KEYS |= {"margin": Real, "share": Real}
-USUAL = {
+USUAL: dict[str, Any] = {
     "detector": {"file": DETECTOR_FILE},
     "landmarker": {"file": LANDMARKS_FILE},
     "accurate": {"landmarker": {"mirrored": True}},
@@ -60,6 +60,9 @@ def read_manifest(folder: Path, *, accurate: bool = False) -> dict[str, Network]
     path = folder / SETTINGS_FILE
     manifest = USUAL | (read_settings(path) if path.exists() else {})
     for tables in (manifest, manifest["accurate"]):
+        for name in {*ROLES, "accurate"} & tables.keys():
+            if not isinstance(tables[name], dict):
+                raise InputError(f"{path}: {name} must be a table that starts with [{name}]")
         named = {name for name, value in tables.items() if isinstance(value, dict)}
         if unknown := named - {*ROLES, "accurate"}:
             raise InputError(f"{path}: [{min(unknown)}] is not one of {', '.join(ROLES)}")

@@ -67,7 +67,7 @@ def _doubts(tracklets: Sequence[Tracklet], time: Points) -> list[NDArray[np.bool
     real = np.array([is_face(one, time) for one in tracklets])
     firsts, lasts = np.stack([one.column("window")[[0, -1]] for one in tracklets], 1)
     doubts = [np.zeros(one.length, bool) for one in tracklets]
-    for other in np.flatnonzero(real):
+    for other in np.flatnonzero(real).tolist():
         start, stop = starts[other], stops[other]
         if (real & (starts < stop) & (stops > start)).sum() < 2:
             continue
@@ -75,7 +75,7 @@ def _doubts(tracklets: Sequence[Tracklet], time: Points) -> list[NDArray[np.bool
         ended = real & (stops <= start) & touch(lasts, firsts[other], tuning.NEARBY)
         began = real & (starts >= stop) & touch(firsts, lasts[other], tuning.NEARBY)
         early, late = moment(time, start)[0], moment(time, stop - 1)[1]
-        for index in set(np.flatnonzero((starts < late) & (stops > early))) - {other}:
+        for index in set(np.flatnonzero((starts < late) & (stops > early)).tolist()) - {other}:
             seen_with = (starts < stops[index]) & (stops > starts[index])
             seen_with[index] = False
             since = stops[ended & seen_with].max(initial=early)
@@ -118,7 +118,9 @@ def cut_at_contacts(tracklets: Sequence[Tracklet], time: Points) -> list[Piece]:
             doubt[around[index] + 1 : around[index + 2]] = True
             doubt |= abs(time[tracklet.records] - time[sighted[index]]) < tuning.SLIP_SECONDS
         edges = np.flatnonzero(np.diff(doubt, prepend=True, append=True)).reshape(-1, 2)
-        pieces += [Piece(tracklet, *span) for span in (tracklet.start + edges).tolist()]
+        pieces += [
+            Piece(tracklet, start, stop) for start, stop in (tracklet.start + edges).tolist()
+        ]
         singles = compress(zip(sighted.tolist(), stray, strict=True), doubt[around[1:-1]])
         pieces += [Piece(tracklet, record, record + 1, True, strays) for record, strays in singles]
     return sorted((piece for piece in pieces if piece.sightings), key=attrgetter("start"))
