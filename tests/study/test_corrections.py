@@ -104,7 +104,9 @@ def test_a_pick_is_for_its_subject_and_never_moves_to_another_face(run):
     design = {"file": ["a.nc"] * 2, "subject": ["Rex", "Bo"], "individual": [1, 2]}
     design |= {"start": [0, 1.2], "end": [1.2, 2.4]}
     pick = Edit("a.nc", Action.PICK, subject="rex", time=0.5, x=450.0, y=170.0)
-    assert run({"a.nc": chewing(1, 1)}, design, pick).clips["individual"].tolist() == ["2", "2"]
+    study = run({"a.nc": chewing(1, 1)}, design, pick)
+    assert study.clips["individual"].tolist() == ["2", "2"]
+    assert "In a.nc, the design names face 1, but face 2 was picked in review." in study.warnings
     lost = run({"a.nc": chewing(1)}, design).clips
     assert "row 2, pick subject): no face is at its place" in lost["excluded"][0]
     renamed = run({"a.nc": chewing(1, 1)}, design | {"subject": ["Max", "Bo"]}).clips

@@ -22,7 +22,7 @@ from mien.core.tracks import FACE_DIMS, Status, scheme_of
 WITHHELD = "withheld"  # (time, keypoint, individual): the point was hidden or left out in review
 SAME_PLACE = 0.5  # share of a face's width or height, whichever is greater
 NEARBY = 0.25  # seconds within which new tracks must have the face that was meant
-SAME_FRAME = 0.002  # seconds
+SAME_FRAME = 0.0009  # seconds; some containers round times to a millisecond
 SAME_LENGTH = 1.1  # seconds; tracks at another rate end on another frame
 _RECORDING = re.compile(r"(\d+\.?\d*) s, (\d+) frames, (\d+) px")
 

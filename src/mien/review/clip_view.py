@@ -96,7 +96,7 @@ class ClipView:
         subject = [] if self.subject is None else [self.names[self.subject]]
         present = np.isfinite(self.confidence[shown, : self.edited.tracks.sizes["individual"]])
         entry, attrs = session.study.inputs.get(self.clip.file), self.tracks.attrs
-        notes = [*self.choice.notes]
+        notes = self.choice.notes + self.decision.notes
         if not entry:
             notes.append("the video is not where it was; start mien review with --inputs FOLDER")
         return {

@@ -116,7 +116,7 @@ class ClipJob:
                     playback.within(self.size), face, *source.looks, *preview
                 )
                 why = decision.barred or emptied or doubt
-                facts = {**asked, "excluded": why, NOTES: notes, FOOTAGE: shown}
+                facts = {**asked, "excluded": why, NOTES: notes + decision.notes, FOOTAGE: shown}
                 for own in values:
                     found, totals = events.clip(index, stretch, asked, own[THRESHOLD])
                     rows.append(facts | own | totals | {EVENTS: found})

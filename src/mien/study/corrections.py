@@ -46,6 +46,7 @@ class Decision:
     individual: str  # the design's, unless a face was picked
     barred: str  # why the clip stays out, or ""
     stretches: list[Edit]  # to leave out
+    notes: list[str]
 
 
 def load_edits(out: Path, inputs: Sequence[Input]) -> tuple[dict[str, list[Edit]], list[str]]:
@@ -90,7 +91,7 @@ def describe_misfit(edit: Edit, why: str) -> str:
 def decide(edited: Edited, row: Row, rows: Sequence[Row]) -> Decision:
     """What the edits decide for `row`, one of the file's `rows`; its start or end may be NaN."""
     own = [e for e in edited.placed if e.subject.casefold() in ("", subject_of(row))]
-    individual = edited.renamed.get(row["individual"]) or row["individual"]
+    individual = named = edited.renamed.get(row["individual"]) or row["individual"]
     picks = [edit for edit in own if edit.action == Action.PICK]
     inside = [e for e in picks if not (e.time < row["start"] - 1e-3 or e.time > row["end"] + 1e-3)]
     # A pick holds for the subject's other stretches too, unless they have their own.
@@ -104,7 +105,9 @@ def decide(edited: Edited, row: Row, rows: Sequence[Row]) -> Decision:
     ]
     why += [describe_misfit(*f) for f in misfits(edited, rows).items() if f[0].action in _DECISIVE]
     stretches = [edit for edit in own if edit.action == Action.STRETCH]
-    return Decision(individual, why[0] if why else "", stretches)
+    overruled = named and named.casefold() != individual.casefold()
+    notes = [f"the design names face {named}, but face {individual} was picked in review"]
+    return Decision(individual, why[0] if why else "", stretches, notes * bool(overruled))
 
 
 def decided_tracks(edited: Edited, decisions: Sequence[Decision]) -> xr.Dataset:

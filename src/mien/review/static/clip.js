@@ -35,7 +35,9 @@ async function take(next) {
   if (fresh || !clip.faces.some(({ name }) => name === chosenFace)) chosenFace = null;
   points.take(clip, fresh);
   drawSide();
-  await player.open(forPlayer(clip, player), fresh ? firstWorthSeeing() : undefined);
+  const footage = forPlayer(clip, player);
+  $("player-trace").style.setProperty("--lanes", footage.lanes.length);
+  await player.open(footage, fresh ? firstWorthSeeing() : undefined);
 }
 
 // The first measured frame, or else one with as many of the faces as possible.
