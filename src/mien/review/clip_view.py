@@ -180,8 +180,10 @@ class ClipView:
     @property
     def _events(self) -> dict[str, Any]:
         start, end = self.time[self.records[[0, -1]]]
+        judged = {(e.what, at) for e in self.edited.placed for at in (e.start, e.to_start)}
         events = [
             {"name": name, "start": span[0], "end": span[1], "confidence": confidence}
+            | {"yours": (name, span[0]) in judged}
             for name, bouts in self.coding.items()
             for span, confidence in zip(
                 bouts.spans.tolist(), _plain(bouts.confidence, 3), strict=True

@@ -117,8 +117,8 @@ function drawChoices() {
   const { marked } = player;
   const seconds = (frame) => clip.time[frame]?.toFixed(2);
   $("marked").textContent = marked ? `${seconds(marked[0])}\u2013${seconds(marked[1])} s` : "none marked";
-  const { name, start, confidence } = chosenEvent ?? {};
-  const sure = confidence === 1 ? "sure" : confidence ? `confidence ${confidence.toFixed(2)}` : "coded";
+  const { name, start, confidence, yours } = chosenEvent ?? {};
+  const sure = yours ? "accepted" : confidence ? `confidence ${confidence.toFixed(2)}` : "coded";
   $("event").textContent = name ? `${name} at ${start.toFixed(2)} s, ${sure}` : `${clip.events.length} found`;
   for (const id of ["accept", "reject", "move"]) $(id).disabled = !name;
   $("next-event").disabled = !clip.events.length;

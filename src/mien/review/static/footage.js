@@ -33,7 +33,7 @@ function lanesOf({ time, parts, confidence, threshold, events, faces, pieces }) 
   const sure = { name: "confidence", weight: 1.6, series, range: [0, 1], level: threshold };
   const behaviours = [...new Set(events.map(({ name }) => name))].map((name) => {
     const own = events.filter((event) => event.name === name);
-    return { name, weight: 1.1, spans: own.map((e) => ({ ...e, colour: e.confidence === 1 ? green : orange })) };
+    return { name, weight: 1.1, spans: own.map((e) => ({ ...e, colour: e.yours ? green : orange })) };
   });
   const isSubject = ({ name }) => pieces.includes(name);
   const listed = [...faces.filter(isSubject), ...faces.filter((face) => !isSubject(face))];
