@@ -102,6 +102,14 @@ def test_twins_apart_keep_their_own_tracks_through_a_blink_of_the_tracker():
     assert lefts_of(tracks)[[0, -1]] == pytest.approx(np.array([[10, 330]] * 2), abs=5)
 
 
+@pytest.mark.parametrize(("gap", "wall"), [(0, 30), (6, 128)])
+def test_dogs_that_change_places_unseen_lose_no_frame(gap, wall):
+    before, after = scene((CORGI, 0), (BOSTON, 300)), scene((BOSTON, 0), (CORGI, 300), wall=wall)
+    lefts = lefts_of(tracked([before] * 7 + [scene()] * gap + [after] * 8))
+    assert lefts[[0, -1]] == pytest.approx(np.array([[300, 0], [0, 300]]), abs=5)
+    assert (np.isfinite(lefts).sum(0) >= (15 if gap == 0 else 13)).all()
+
+
 def test_one_double_reading_does_not_split_a_dog_for_good():
     images = [scene((BEAGLE, 10), (BEAGLE, 330))] + [scene((BEAGLE, 10))] * 6 + [scene()] * 15
     tracks = tracked(images + [scene((BEAGLE, 170))] * 8)

@@ -65,6 +65,7 @@ def _doubts(tracklets: Sequence[Tracklet], time: Points) -> list[NDArray[np.bool
     """
     starts, stops = np.array([(one.start, one.records.stop) for one in tracklets]).T
     real = np.array([is_face(one, time) for one in tracklets])
+    takes = np.array([one.take for one in tracklets])
     firsts, lasts = np.stack([one.column("window")[[0, -1]] for one in tracklets], 1)
     doubts = [np.zeros(one.length, bool) for one in tracklets]
     for other in np.flatnonzero(real).tolist():
@@ -75,7 +76,8 @@ def _doubts(tracklets: Sequence[Tracklet], time: Points) -> list[NDArray[np.bool
         ended = real & (stops <= start) & touch(lasts, firsts[other], tuning.NEARBY)
         began = real & (starts >= stop) & touch(firsts, lasts[other], tuning.NEARBY)
         early, late = moment(time, start)[0], moment(time, stop - 1)[1]
-        for index in set(np.flatnonzero((starts < late) & (stops > early)).tolist()) - {other}:
+        beside = (takes == takes[other]) & (starts < late) & (stops > early)
+        for index in set(np.flatnonzero(beside).tolist()) - {other}:
             seen_with = (starts < stops[index]) & (stops > starts[index])
             seen_with[index] = False
             since = stops[ended & seen_with].max(initial=early)
@@ -83,6 +85,9 @@ def _doubts(tracklets: Sequence[Tracklet], time: Points) -> list[NDArray[np.bool
             records, path = np.r_[tracklets[index].records], tracklets[index].column("window")
             before = (since <= records) & (records <= start) & (start > 0)
             after = (stop - 1 <= records) & (records <= until) & (stop < len(time))
+            # Once a tracklet ends, a search at once finds any face that it had left behind.
+            before &= time[start] - time[records[-1]] < tuning.SLIP_SECONDS
+            after &= time[records[0]] - time[stop - 1] < tuning.SLIP_SECONDS
             doubts[index][before] |= touch(path[before], firsts[other])
             doubts[index][after] |= touch(path[after], lasts[other])
     return doubts

@@ -118,7 +118,7 @@ class Tracked:
         self.crowded = 0  # searches that proposed more faces than are read
         self._followed: list[_Followed] = []
         self._thumbnail: np.ndarray | None = None
-        self._usual_change, self._shot = 5.0, 0
+        self._usual_change, self._shot, self._take = 5.0, 0, 0
         self._searched = self._searched_thoroughly = self._last_loss = -np.inf
         self._last_parting = -np.inf  # the last loss of one face among several
 
@@ -135,11 +135,11 @@ class Tracked:
         thumbnail = frame.thumbnail()
         self.brightness.append(float(thumbnail.mean()))
         if self._is_cut(thumbnail) or frame.after_break:
-            self._followed, self._shot = [], self._shot + 1
+            self._followed, self._shot, self._take = [], self._shot + 1, self._take + 1
             self._searched = self._searched_thoroughly = -np.inf
         self._follow(frame)
         for face in self._search(frame):
-            self.tracklets.append(Tracklet(self.model, record, self._shot))
+            self.tracklets.append(Tracklet(self.model, record, self._shot, self._take))
             self._followed.append(_Followed(self.tracklets[-1], face, colours_at_points(face)))
         self._choose_sightings(frame.time)
         return self._followed

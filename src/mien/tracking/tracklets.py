@@ -15,8 +15,10 @@ from mien.tracking.steadying import steady
 class Tracklet:
     """Readings packed as bytes, since an hour of small arrays would fill the memory."""
 
-    def __init__(self, model: Model, first_record: int, shot: int) -> None:
-        self.model, self.start, self.shot = model, first_record, shot
+    def __init__(self, model: Model, first_record: int, shot: int, take: int) -> None:
+        self.model, self.start = model, first_record
+        # Both count cuts. A shot also ends where a face's colours jump and the room stays.
+        self.shot, self.take = shot, take
         self.length = 0
         self._columns: dict[str, bytearray] = defaultdict(bytearray)
         self._previous: Glimpse | None = None

@@ -39,7 +39,10 @@ def test_without_a_detector_the_picture_is_the_face(portrait, detect_pixels):
 def test_without_a_landmarker_there_are_boxes_but_no_points(human):
     photo = human / "media/multi_face.jpg"
     full, boxes = (mien.detect(photo, species="human", landmarker=c) for c in ("default", "off"))
-    assert set(boxes) == {"box", "emotions", "face_confidence", "status", "segment", "brightness"}
+    assert set(boxes) == {
+        *("box", "emotions", "face_confidence", "status", "segment"),
+        *("brightness", "still", "presumed"),
+    }
     edges = [np.sort(tracks["box"].values[0], axis=1) for tracks in (full, boxes)]
     assert np.abs(edges[0] - edges[1]).mean() < 0.1 * np.mean(edges[0][2] - edges[0][0])
 
