@@ -159,7 +159,7 @@ if __name__ == "__main__":
     parser.add_argument("designs", nargs="*", default=list(DESIGNS))
     parser.add_argument("--null", type=int, default=2000, help="studies without an effect")
     parser.add_argument("--real", type=int, default=2000, help="studies with one")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--against-r", type=int, default=0, metavar="STUDIES")
     given = parser.parse_args()
     runs = [(name, 0, given.null) for name in given.designs]
