@@ -69,7 +69,7 @@ def fit_family(
     if np.ptp(y) == 0:
         raise UntestableError("the outcome does not vary")
     link = LINKS[family]
-    centre = link.linear(np.average(y, weights=time))
+    centre = link.linear(np.average(y, weights=time, keepdims=True))
     linear, spread, solution = np.full(len(y), centre), np.zeros(len(y)), None
     for number in range(_MAX_ROUNDS):
         # The score is averaged over what is unknown of each random effect. Without that, short

@@ -119,7 +119,7 @@ def parse_formula(text: str) -> Formula:
     if len(text) > MAX_LENGTH or len(re.findall(r"[*^]", text)) > MAX_OPERATORS:
         raise UsageError(f"a formula may have {MAX_LENGTH} characters and {MAX_OPERATORS} * or ^")
     left, _, right = text.rpartition("~")
-    random = [term for match in _RANDOM.findall(right) for term in _random_terms(*match, text)]
+    random = [term for match in _RANDOM.findall(right) for term in _random_terms(text, *match)]
     terms, intercept = _terms(_RANDOM.sub("", right).strip().removeprefix("+") or "1", text)
     if not intercept:
         raise UsageError(f'the formula "{text}" must keep its intercept')
@@ -153,7 +153,7 @@ def _terms(part: str, text: str) -> tuple[tuple[Term, ...], bool]:
     return tuple(tuple(map(parse_variable, t)) for t in parsed if t != ["1"]), ["1"] in parsed
 
 
-def _random_terms(effects: str, bar: str, group: str, text: str) -> list[RandomTerm]:
+def _random_terms(text: str, effects: str, bar: str, group: str) -> list[RandomTerm]:
     slopes, intercept = _terms(effects, text)
     if not (slopes or intercept) or not group.strip():
         raise UsageError(f'"({effects}{bar}{group})" is empty; write (1|subject) or (day|subject)')

@@ -77,7 +77,7 @@ class MixedFit:
         A row's own variance is `Residual`, plus `Sampling` (where there is one) over its exposure.
         For a count, `Sampling` is over the expected count instead, and 1 if counts are Poisson.
         """
-        found = {}
+        found: dict[str, float] = {}
         for term, names, covariance in self._random_parts():
             labels = [f"{name}|".removeprefix("(Intercept)|") for name in names]
             grouping = ":".join(term.grouping)

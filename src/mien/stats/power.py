@@ -315,7 +315,7 @@ def _curve(
     guess = _power(rank, rank * (rounds - spent) * len(population.groups), each * rounds)
     points = []
     for power in _SIMULATED_POWERS:
-        size = min(rounds[min(np.searchsorted(guess, power), len(rounds) - 1)], largest)
+        size = min(population.fewest + int(np.searchsorted(guess, power)), largest)
         df = rank * (size - spent) * len(population.groups)
         ideal = special.ncfdtrinc(rank, df, 1 - power, special.fdtri(rank, df, 1 - ALPHA))
         stretch = 1.0 if 0.6 < ideal / (each * size) < 1.3 else np.sqrt(ideal / (each * size))
@@ -330,8 +330,8 @@ def _curve(
         return -(found * np.log(expected) + (1 - found) * np.log(1 - expected)).sum()
 
     factor = optimize.minimize_scalar(surprise, bounds=(0.05, 5)).x
-    power = _power(rank, np.mean(dfs / (sizes - spent)) * (rounds - spent), factor * each * rounds)
-    curve = pd.DataFrame({"clips": clips, "subjects": np.round(rounds * step), "power": power})
+    powers = _power(rank, np.mean(dfs / (sizes - spent)) * (rounds - spent), factor * each * rounds)
+    curve = pd.DataFrame({"clips": clips, "subjects": np.round(rounds * step), "power": powers})
     seen = {"subjects": np.round(sizes * step), "power": found, "studies": counts}
     simulated = pd.DataFrame({"clips": clips, **seen})[stretches == 1]
     return curve.astype({"subjects": int}), simulated.astype({"subjects": int, "studies": int})

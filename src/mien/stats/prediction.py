@@ -118,7 +118,8 @@ def _numbered(truth: ArrayLike, predicted: ArrayLike, classes: Classes) -> tuple
     place = {name: i for i, name in enumerate(names)}
     if unknown := set(actual) - place.keys():
         raise InputError(f"labels {sorted(map(str, unknown))} are not among the classes {names}")
-    return names, *(np.intp([place.get(v, len(names)) for v in side]) for side in (actual, called))
+    places = ([place.get(value, len(names)) for value in side] for side in (actual, called))
+    return names, *(np.array(side, np.intp) for side in places)
 
 
 @dataclass(frozen=True)

@@ -265,7 +265,7 @@ class _Blocks:
         (count, size), width = self.shape, columns.shape[1]
         cells = (self.slots[..., None] * width + np.arange(width)).ravel()
         sums = np.bincount(cells, (self.z[..., None] * columns).ravel(), count * size * width)
-        return sums.reshape(*self.shape, width)
+        return np.asarray(sums, float).reshape(count, size, width)
 
     def spread(self, levels: Array) -> Array:
         """Z times (block, level, column) values, as (row, column)."""
@@ -308,7 +308,7 @@ class _Blocks:
         )
         zz = [np.bincount(pairs, (products * w).ravel(), count * size**2) for w in both]
         weighted = both[..., None] * self.columns
-        za = np.array([self.gather(columns) for columns in weighted], float)
+        za = np.array([self.gather(columns) for columns in weighted])
         logs = np.append(np.log(both[0]).sum(), (both[1:] / both[0]).sum(1))
         return np.reshape(zz, (len(both), count, size, size)), za, self.columns.T @ weighted, -logs
 
