@@ -1,4 +1,4 @@
-"""One study of rendered clips, one server and one browser. The tests are one review, in order."""
+"""One study of rendered clips, one server and one browser, for one review from start to end."""
 
 import json
 import os
@@ -153,7 +153,7 @@ def review(tmp_path_factory):
         assert review.faults == []
 
 
-def test_only_the_printed_address_is_answered_and_only_with_the_apps_own_files(review):
+def only_the_printed_address_is_answered_and_only_with_the_apps_own_files(review):
     address, root = review.address, review.address.rsplit("/", 2)[0]
     assert root.startswith("http://127.0.0.1:")
     assert review.status(f"{address}api/clips") == 200
@@ -165,7 +165,7 @@ def test_only_the_printed_address_is_answered_and_only_with_the_apps_own_files(r
     assert review.status(f"{address}api/update", b"[not json") == 400
 
 
-def test_the_list_is_blind_and_starts_with_what_needs_a_decision(review):
+def the_list_is_blind_and_starts_with_what_needs_a_decision(review):
     with review.page.expect_response("**/api/clips") as answer:
         review.page.goto(review.address)
     assert not [word for word in ("secret", "Dog ", ".mp4") if word in answer.value.text()]
@@ -174,7 +174,7 @@ def test_the_list_is_blind_and_starts_with_what_needs_a_decision(review):
     assert review.page.inner_text("#clips tbody tr:last-child .number >> nth=0") == "3.3"
 
 
-def test_points_and_picture_agree_on_turned_video_of_uneven_rate(review):
+def points_and_picture_agree_on_turned_video_of_uneven_rate(review):
     review.open("phone")
     tracks, beagle = mien.read(review.out / "tracks/phone.mp4.nc"), Portrait.averaged()
     corner = f"""async () => {{
@@ -200,7 +200,7 @@ def test_points_and_picture_agree_on_turned_video_of_uneven_rate(review):
     assert round((review.page.evaluate(corner) - 8) / 4) == shown
 
 
-def test_each_correction_reaches_the_table(review):
+def each_correction_reaches_the_table(review):
     before, page = review.clips(), review.page
     raw = {path: path.read_bytes() for path in (review.out / "tracks").glob("*.nc")}
     review.open("pair")
@@ -261,7 +261,7 @@ def test_each_correction_reaches_the_table(review):
     assert "All were made with groups" in (review.out / "report.html").read_text("utf-8")
 
 
-def test_labels_are_what_training_reads(review):
+def labels_are_what_training_reads(review):
     review.open("phone")
     with review.page.expect_response("**/propose") as answer:
         review.keys("l")
@@ -276,7 +276,7 @@ def test_labels_are_what_training_reads(review):
     assert len(find_inputs(review.folder, out=review.out)) == len(COPIES) + 2
 
 
-def test_a_second_tab_a_reload_a_killed_server_and_a_moved_folder(review):
+def a_second_tab_a_reload_a_killed_server_and_a_moved_folder(review):
     count, page = len(read_edits(review.out / "edits.csv")), review.page
     review.open("region")
     other = review.context.new_page()
@@ -305,7 +305,7 @@ def test_a_second_tab_a_reload_a_killed_server_and_a_moved_folder(review):
     assert page.evaluate(f"async () => {PLAYER}.shown.picture.width") == SIDE
 
 
-def test_the_design_shows_its_errors_in_place_and_updates_the_results(review):
+def the_design_shows_its_errors_in_place_and_updates_the_results(review):
     page = review.page
     page.goto(f"{review.address}#design")
     page.click("#design-reveal")
@@ -330,3 +330,14 @@ def test_the_design_shows_its_errors_in_place_and_updates_the_results(review):
     region = review.update().loc["region"]
     assert region["end"] == 0.8
     assert region["E_left_ear"] > 0.3  # since that edit was undone
+
+
+def test_a_whole_review(review):
+    """One test, since each step builds on the last, and parallel runs would part them."""
+    only_the_printed_address_is_answered_and_only_with_the_apps_own_files(review)
+    the_list_is_blind_and_starts_with_what_needs_a_decision(review)
+    points_and_picture_agree_on_turned_video_of_uneven_rate(review)
+    each_correction_reaches_the_table(review)
+    labels_are_what_training_reads(review)
+    a_second_tab_a_reload_a_killed_server_and_a_moved_folder(review)
+    the_design_shows_its_errors_in_place_and_updates_the_results(review)

@@ -1,9 +1,12 @@
 // The list of clips. The server gives the most doubtful first.
 import { $, ask, element } from "./common.js";
 
+const ROWS_AT_ONCE = 150;
+
 const fixed = (digits) => (value) => value.toFixed(digits);
 
 let clips = [];
+let undrawn = [];
 let columns = [];
 let sorting = null; // { name, way }
 
@@ -67,7 +70,14 @@ function draw() {
   const parts = [...counts].map(([state, count]) => `${state}: ${count}`);
   $("counts").textContent = [`${clips.length} clips`, ...parts].join(" \u00b7 ");
   $("clips").tHead.replaceChildren(element("tr", {}, ...columns.map(heading)));
-  $("clips").tBodies[0].replaceChildren(...ordered().map(line));
+  $("clips").tBodies[0].replaceChildren();
+  undrawn = ordered();
+  drawMore();
+}
+
+// Thousands of rows take the browser seconds, so they come as the list is scrolled.
+function drawMore() {
+  $("clips").tBodies[0].append(...undrawn.splice(0, ROWS_AT_ONCE).map(line));
 }
 
 export async function showList() {
@@ -76,4 +86,6 @@ export async function showList() {
 }
 
 $("filter").oninput = draw;
+$("clips").parentElement.onscroll = ({ target }) =>
+  target.scrollTop + 2 * target.clientHeight > target.scrollHeight && drawMore();
 $("clips").tBodies[0].onclick = ({ target }) => target.closest("a") || target.closest("tr").querySelector("a")?.click();
