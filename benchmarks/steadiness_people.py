@@ -21,6 +21,10 @@ from mien.simulate.scenes import SCENES, film
 
 HUMAN, PEOPLE = mien.load_scheme("human"), 3
 MOUTH = HUMAN.regions["mouth"]
+UPPER, LOWER = (
+    [HUMAN.points.index(f"{side}{lip}_lip_inside") for side in ("right_", "", "left_")]
+    for lip in ("upper", "lower")
+)
 PIXELS = np.dstack(np.mgrid[:SIDE, :SIDE][::-1])
 
 
@@ -34,6 +38,9 @@ class Person(SolidHead):
             photo, window.matrix(SIDE), (SIDE, SIDE), flags=cv2.WARP_INVERSE_MAP | 1
         )
         points = window.to_unit(points) * SIDE - 0.5
+        # Closed lips' points can cross, and the jaw would then carry the upper ones.
+        line = (points[UPPER] + points[LOWER]) / 2
+        points[UPPER], points[LOWER] = (line + np.array([0, dy]) for dy in (-0.3, 0.3))
         cover = cv2.ellipse(
             np.zeros((SIDE, SIDE), np.uint8), (160, 140), (72, 105), 0, 0, 360, 255, -1
         )
@@ -43,11 +50,7 @@ class Person(SolidHead):
 
     @cached_property
     def _fields(self):
-        upper, lower = (
-            [HUMAN.points.index(f"{side}{lip}_lip_inside") for side in ("right_", "", "left_")]
-            for lip in ("upper", "lower")
-        )
-        across, down = (self.points[upper] + self.points[lower]).T / 2
+        across, down = (self.points[UPPER] + self.points[LOWER]).T / 2
         below = (PIXELS[..., 1] - np.interp(PIXELS[..., 0], across, down)) / IOD
         aside = np.abs(PIXELS[..., 0] - across[1]) / IOD
         share = np.interp(below, (0, 0.06), (0, 1)) * np.interp(aside, (0.15, 0.6), (1, 0))

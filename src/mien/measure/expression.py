@@ -56,6 +56,7 @@ JOLT_BY_JITTER = 6  # jitter alone changes it by up to this multiple of itself
 # An unseen point borrows from those near it or its mirror image, if one is within reach.
 NEAR, REACH = 0.1, 0.3
 ENOUGH = 0.8  # share of a region's mobile points that must be seen or have such a stand-in
+_INERTIA = np.diag([1, 1, 30]).astype(np.complex64)  # for steps with too few points to fit
 CHUNK, OVERLAP = 2048, 128  # frames; bounds memory on long recordings
 
 
@@ -270,12 +271,13 @@ def _without_the_head(
     face = face_points(scheme)
     mobility = np.full(len(scheme.points), LOOSENESS, np.float32)
     mobility[face], mobility[scheme.rigid] = MOBILITY, 0
-    prior, depth_variance = basis[..., 2].real.copy(), np.float32(DEPTH_DOUBT**2)
+    prior = basis[..., 2].real.copy()
+    depth_variance = np.full_like(prior, DEPTH_DOUBT**2)
     spread = variance + (20 * mobility) ** 2 + 0.003**2
     for refit_depth in (False, False, True, False, True, False):
         weighted = basis.conj().mT * (1 / spread)[:, None]
-        inverse = np.linalg.inv(weighted @ basis + np.diag(np.float32([1, 1, 30])))
-        motion = inverse @ (weighted @ step[..., None])
+        inverse = np.linalg.inv(weighted @ basis + _INERTIA)
+        motion: Plane = inverse @ (weighted @ step[..., None])
         own, turn = step - (basis @ motion)[..., 0], motion[:, 2]
         if refit_depth:
             unexplained = variance + _smoothed(np.where(variance < np.inf, np.abs(own) ** 2, 0), 7)

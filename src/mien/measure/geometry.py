@@ -165,7 +165,7 @@ def _measure_all(series: FaceSeries, frontal: Array) -> Iterator[Array]:
     scheme, unseen = series.scheme, series.hidden() | series.outside(0)
     for measure in scheme.measures.values():
         length = mean_present(_lengths(frontal, unseen, measure, scheme), axis=1)
-        yield 100 * _with_states(length, np.isfinite(frontal).any((1, 2)), measure, series)
+        yield 100 * _with_states(length, np.isfinite(frontal[..., 0]).sum(1) > 0, measure, series)
     if scheme.lids:
         lids = Measure(scheme.lids, "down", "")
         yield _blinks(_lengths(frontal, unseen, lids, scheme), series)
@@ -205,7 +205,7 @@ def _blinks(gaps: Array, series: FaceSeries) -> Array:
     Near profile the far eye collapses, so one eye is no evidence while the other stays open, and
     the model must also see that the eyes are shut, if it can tell.
     """
-    seen = np.isfinite(gaps).any(1)
+    seen = np.isfinite(gaps).sum(1) > 0
     blinking = np.where(seen, 0.0, np.nan)
     usual = [
         np.quantile(gap[np.isfinite(gap)], 0.7) if np.isfinite(gap).any() else 1 for gap in gaps.T

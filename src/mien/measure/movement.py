@@ -90,7 +90,8 @@ def _papers_steps(
     ends: list[Array] = [np.empty(0)]
     blocks = [_steps(series.points[:0], ends[0], series.scheme)]
     for run in unbroken_runs(usable, series.segment, series.time):
-        time, points = series.time[run], series.points[run]
+        time: Array = series.time[run]
+        points = series.points[run]
         if not native:
             time, points = _ticks(time), _resample(time, points)
         ends.append(time[1:])

@@ -24,7 +24,7 @@ MUZZLE_LENGTHS, DEPTH_ERROR = (0.6, 1.3), 0.15  # times the scheme's; IOD
 PARTS = ("ear", "mouth", "brow", "lids")
 _DOG = load_scheme("dog")
 _MIDDLE = (SIDE - 1) / 2
-_PIXELS = np.dstack(np.mgrid[:SIDE, :SIDE][::-1]).astype(np.float32)
+_PIXELS = np.dstack(np.meshgrid(range(SIDE), range(SIDE))).astype(np.float32)
 _RAY_DEPTHS = np.linspace(-2.4, 1.6, 14, dtype=np.float32) * np.float32(IOD)
 
 
@@ -162,7 +162,7 @@ def _relief(points: Points, rng: np.random.Generator) -> Points:
 @lru_cache(maxsize=64)
 def _lookup(head: SolidHead, placement: Placement) -> Points:
     """For each pixel of the picture, where its ray first meets the relief."""
-    grid = _PIXELS[::2, ::2] + 0.5 - _MIDDLE - np.float32(IOD) * np.float32(placement[3:])
+    grid = _PIXELS[::2, ::2] + 0.5 - _MIDDLE - (IOD * np.array(placement[3:], np.float32))
     rotation = placement.rotation().astype(np.float32)
     origin = grid @ rotation[:2]
     direction = origin / np.float32(CAMERA_DISTANCE * IOD) + rotation[2]

@@ -156,7 +156,8 @@ def example_tracks() -> xr.Dataset:
         (50, 2, 46, 1)
     """
     scheme, time = load_scheme("dog"), np.arange(50) / 25
-    x, y, z = np.tile(np.transpose(scheme.shape)[:, None], (1, len(time), 1))
+    assert scheme.shape is not None
+    x, y, z = np.tile(scheme.shape.T[:, None], (1, len(time), 1))
     y[:, scheme.points.index("left_ear_tip")] += 0.1 * np.sin(2 * np.pi * 2 * time)
     yaw = np.radians(np.linspace(-10, 10, len(time)))[:, None]
     position = 100 * np.stack([x * np.cos(yaw) - z * np.sin(yaw), y], axis=1) + 200

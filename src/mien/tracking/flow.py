@@ -65,7 +65,7 @@ _OFFSETS = _SQUARE[np.abs(_SQUARE) < _LINE[-1] * 1.1]
 _WINDOW = np.exp(-0.5 * np.abs(_OFFSETS / PATCH_SIGMA) ** 2)
 _LIGHT = np.stack([np.ones_like(_WINDOW), _OFFSETS.real / 8, _OFFSETS.imag / 8])
 # Keeps a patch with no texture solvable: for x, y, the three terms of light, and contrast.
-_INERTIA = np.diag(np.float32([1e-5, 1e-5, 1e-6, 1e-6, 1e-6, 1e-3]))
+_INERTIA = np.diag([1e-5, 1e-5, 1e-6, 1e-6, 1e-6, 1e-3]).astype(np.float32)
 
 
 class Glimpse(NamedTuple):
