@@ -35,7 +35,7 @@ COLOUR_UNIT = 16.0
 SWIFT, DRIFT, SEARCH_AFTER_DRIFT = 0.06, 7.0, 0.3
 
 # Seconds between sightings of a face, and while faces touch or one of them is lost. By design: the
-# first keeps their cost under 3% of tracking.
+# first keeps their cost under 3% of tracking, on average.
 SIGHT_ALONE, SIGHT_MINGLING = 0.59, 0.15
 
 # Distances between looks, below which pieces may be one individual. Photos of different dogs of one
