@@ -1,8 +1,8 @@
 """What a face looks like, and whether it only moves as a picture would.
 
 A look is the output of the model's appearance network or, if it has none, the face's colours at its
-landmarks. Distances between looks have one scale for both: one pair of different dogs of one breed
-in a hundred is closer than 1.
+landmarks. The network puts one pair of different dogs of one breed in a hundred closer than 1, and
+colours are scaled to share its thresholds.
 """
 
 from collections.abc import Sequence

@@ -190,10 +190,10 @@ class _Sorter:
         """A number for each run, shared by those never seen together nor plainly different."""
         groups: list[Run] = []
         numbers = []
+        limit = tuning.PLAINLY_DIFFERENT if self.looks.ndim == 2 else tuning.PRESUMED_BY_COLOUR
         for run in runs:
             distance, group = self._closest(run, groups)
-            alike = distance < tuning.PLAINLY_DIFFERENT
-            if not (alike and self._is_unrivalled(run, group, distance)):
+            if not (distance < limit and self._is_unrivalled(run, group, distance)):
                 groups.append(group := [])
             group += run
             numbers.append(1 + groups.index(group))

@@ -27,8 +27,9 @@ MISSED_FOR = 1.0  # seconds for which a lost face counts as missing
 # Colour distances from one frame to the next at which a clear face, or any face, was replaced.
 # Between photos of different dogs, one in a hundred is under 17 and five are under 22.
 REPLACED_CLEAR, REPLACED = 13.0, 22.0
-# Between DogFLW's photos of one breed, one pair in a hundred is closer in colour than this.
-COLOUR_UNIT = 16.0
+# The colour distance that counts as 1 between looks. It puts ALIKE_ACROSS_CUT at 15, which 1% of
+# pairs of one breed are within. Colours tell less apart, so are presumed one subject's up to 21.
+COLOUR_UNIT, PRESUMED_BY_COLOUR = 19.0, 1.1
 # A swift newcomer can carry the tracker off a face between two searches. So a face that moves this
 # share of its side in a frame, and whose colours have drifted this far, is sighted at once, and a
 # search follows within these seconds. benchmarks/identity.py --tune.
