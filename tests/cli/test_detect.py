@@ -78,7 +78,7 @@ def test_the_demo_finds_its_planted_effect(tmp_path):
     for _, breed in clips.groupby("group"):
         assert breed["E_left_ear"].corr(breed["planted_ear_swing"]) > 0.98
     tests = pd.read_csv(tmp_path / "results/stats/tests.csv").query("term == 'condition'")
-    assert len(tests) == len(REGIONS)
+    assert {"E_face", "E_left_eye", "E_right_eye"} < set(tests["outcome"])
     assert set(tests.query("p_holm < 0.05")["outcome"]) == {"E_left_ear", "E_right_ear"}
     assert "Synthetic data" in (tmp_path / "results/report.html").read_text(encoding="utf-8")
 

@@ -140,7 +140,7 @@ def test_jitter_is_no_movement_and_hides_none():
     moving[:, DOG.regions["left_ear"], 1] += 0.15 * np.sin(7 * time)[:, None]
     only_jitter, both = row(filmed(still(300) + jitter)), row(filmed(moving + jitter))
     assert only_jitter["D_face"] > 0.8 > 0.1 > only_jitter["E_face"]
-    assert only_jitter["noise_floor"] == pytest.approx(only_jitter["E_face"], rel=0.3)
+    assert only_jitter["noise_floor"] == pytest.approx(only_jitter["E_face"], abs=0.01)
     assert both["E_left_ear"] == pytest.approx(15 * 7 / 25 * 2 / np.pi, rel=0.15)
 
 

@@ -22,7 +22,8 @@ def test_only_the_swinging_ear_counts(tmp_path, scene, limit):
     result = mien.dynamics(mien.detect(tmp_path / "clip.mp4")).iloc[0]
     swing = np.nanmean(truth[:, DOG.regions["left_ear"]])
     assert result["E_left_ear"] == pytest.approx(swing, rel=0.15)
-    assert max(result["E_face"], result["E_right_ear"] / 2) < limit
+    assert result["E_face"] < limit
+    assert result["E_right_ear"] < swing / 4
     assert result["coverage_face"] > 0.6
 
 

@@ -532,3 +532,10 @@ def test_the_report_in_a_browser(run, tmp_path, page):
     page.goto(shutil.copy(study.report, tmp_path / "alone.html").as_uri())
     page.locator("#player-missing", has_text="The video is missing").wait_for()
     assert page.locator("a:not([href^='#'])").count() == 0
+
+
+def test_movement_too_small_to_tell_from_noise_is_not_tested(run):
+    study = run(*planted(lambda size: moving(size / 4)))
+    assert study.clips["E_face"].max() < 0.05
+    assert "E_face" not in set(study.tables["tests"]["outcome"])
+    assert p_of(study, "E_left_ear", "condition") < 0.001

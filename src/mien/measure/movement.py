@@ -23,6 +23,7 @@ from mien.measure.series import (
 )
 
 MIN_STEPS = 10
+RESOLUTION = 0.05  # of E: a frozen face can read this much, in ways that depend on the footage
 SLOWEST_COMPARABLE_RATE = 19.95  # 20 Hz, or NTSC's 19.98
 # Of the steps in which the face was there. A region seen in fewer is seen only at special moments.
 LEAST_SHARE_SEEN = 0.2

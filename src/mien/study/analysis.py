@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError
+from mien.measure.movement import RESOLUTION
 from mien.stats.families import LINKS
 from mien.stats.formula import Formula, RandomTerm, Variable
 from mien.stats.layout import combined_codes, varies_within
@@ -121,6 +122,11 @@ def _fit_all(
 ) -> tuple[dict[Response, MixedFit], dict[Response, str]]:
     fits, failures = {}, {}
     for measure in measures:
+        column = measure.variable.column
+        # A model of ratios would find 0.02 to be twice 0.01.
+        if column.startswith("E_") and rows[column].max() < RESOLUTION:
+            failures[measure] = f"no clip reads over {RESOLUTION}, so it may all be noise"
+            continue
         try:
             fits[measure] = fit_model(rows, formula, measure)
         except UntestableError as error:
