@@ -162,3 +162,10 @@ def test_unknown_names_and_pictures_are_refused():
         mien.find_events(acted_tracks(1), "smile")
     with pytest.raises(InputError, match="still pictures have no events"):
         mien.find_events(acted_tracks(1).isel(time=[0]))
+
+
+def test_an_open_mouth_that_never_moves_is_no_pant():
+    tracks = acted_tracks(4, mouth_open=[(0, 4)], tongue_out=[(0, 4)])
+    assert spans(mien.find_events(tracks, "pant"), "pant") == [[0, 4]]
+    tracks["position"].values[:] = tracks["position"].values[0]
+    assert mien.find_events(tracks, "pant").empty

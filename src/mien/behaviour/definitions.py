@@ -21,7 +21,7 @@ from mien.io.tables import raise_problems
 BUNDLED = BUILT_IN["dog"].with_name("behaviours")
 DEFINITIONS_FILE = "behaviours.toml"  # in a folder from `mien train-units`
 ALL = "all"
-_TESTS = {"when", "or_when", "seen_if"}
+_TESTS = {"when", "or_when", "unless", "seen_if"}
 _COMMON = "common"  # the bundled file that holds for every scheme
 
 Asked = str | Path | Iterable[str | Path]
@@ -38,7 +38,8 @@ class Criterion:
     usual: bool = False  # in its place, the individual's median around that time
     from_usual: bool = False  # less that median
     of_usual: bool = False  # as a share of that median
-    around: float = USUAL_SECONDS  # over which the median is taken
+    wobble: bool = False  # in its place, how much it quivers
+    around: float = USUAL_SECONDS  # over which those are taken
     absolute: bool = False
 
     def score(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -55,6 +56,7 @@ class Definition:
     name: str
     when: tuple[Criterion, ...]  # all must hold
     or_when: tuple[Criterion, ...] = ()
+    unless: tuple[Criterion, ...] = ()
     seen_if: tuple[Criterion, ...] = ()
     description: str = ""
     facs: str = ""
@@ -72,7 +74,10 @@ class Definition:
     @property
     def signals(self) -> list[str]:
         """The names of all that it reads."""
-        return [criterion.signal for criterion in (*self.when, *self.or_when, *self.seen_if)]
+        return [
+            criterion.signal
+            for criterion in (*self.when, *self.or_when, *self.unless, *self.seen_if)
+        ]
 
 
 Definitions = dict[str, list[Definition]]  # for each behaviour, the best way first

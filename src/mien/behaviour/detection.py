@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mien.behaviour.definitions import ALL, Asked, Criterion, Definition, Ethogram, load_ethogram
 from mien.behaviour.learned import FAMILY
-from mien.behaviour.sources import Array, Sources, usual
+from mien.behaviour.sources import Array, Sources, usual, wobble
 from mien.core.errors import InputError, notice
 from mien.core.events import Bouts, Coding, Spans, events_table, merged, union, without
 from mien.core.tracks import source_of
@@ -128,7 +128,9 @@ def frame_scores(way: Definition, sources: Sources, extra: Mapping[str, Array]) 
     def score(test: Criterion) -> Array:
         values = extra[test.signal] if test.signal in extra else sources[test.signal]
         values = np.where(seen, values, np.nan)
-        if test.usual or test.from_usual or test.of_usual:
+        if test.wobble:
+            values = wobble(values, sources.rate, test.around)
+        elif test.usual or test.from_usual or test.of_usual:
             median = usual(values, sources.rate, test.around)
             values = values / np.maximum(median, 1e-6) if test.of_usual else values - median
             values = median if test.usual else values
@@ -138,6 +140,8 @@ def frame_scores(way: Definition, sources: Sources, extra: Mapping[str, Array]) 
     if way.or_when:
         other = np.min([score(test) for test in way.or_when], axis=0)
         scores = np.where(other > BEGINS, np.fmax(scores, other), scores)
+    for test in way.unless:
+        scores[(score(test) > BEGINS) & np.isfinite(scores)] = 0
     for test in way.seen_if:
         scores[~(score(test) > BEGINS)] = np.nan
     return scores

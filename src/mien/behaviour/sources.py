@@ -17,6 +17,7 @@ from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, TURNED_VIEWS
 
 VIEWS = (1, 2, 3)  # all but a head that is turned away
 USUAL_SECONDS = 30  # around each moment; posture and camera change more slowly than behaviour
+_WOBBLE_SECONDS = 0.5  # what is slower is no wobble
 _MEDIAN_OF = 150  # frames are enough
 _MAX_LABELS = 100  # more is an embedding
 
@@ -106,3 +107,9 @@ def usual(values: Array, rate: float, seconds: float = USUAL_SECONDS) -> Array:
     frames = round(seconds * rate / stride) | 1
     medians = pd.DataFrame(values[::stride]).rolling(frames, 1, center=True).median()
     return medians.ffill().bfill().to_numpy().repeat(stride, axis=0)[: len(values)]
+
+
+def wobble(values: Array, rate: float, seconds: float) -> Array:
+    """Each column's mean distance from its own slower course, over the `seconds` around."""
+    quick = pd.DataFrame(np.abs(values - usual(values, rate, _WOBBLE_SECONDS)))
+    return quick.rolling(round(seconds * rate) | 1, 1, center=True).mean().to_numpy()

@@ -10,7 +10,8 @@ from mien.core.scheme import load_scheme
 from mien.core.tracks import FACE_DIMS, build_tracks, signal
 
 STATES = ("eyes_shut", "mouth_open", "tongue_out", "tongue_on_lips", "ears_back")
-TURN, TILT, GAPE = 65.0, 30.0, 0.8  # degrees, degrees and IOD
+TURN, TILT = 65.0, 30.0  # degrees
+GAPE, BREATH = 0.8, 0.03  # IOD; the jaw breathes while the tongue is out
 
 
 def acted_tracks(
@@ -33,7 +34,8 @@ def acted_tracks(
     for upper, lower in scheme.lids:
         head[on["eyes_shut"], upper] = head[on["eyes_shut"], lower]
     lip = scheme.measures["mouth_opening"].pairs[0][0]
-    head[..., 1] += GAPE * np.outer(on["gape"], scheme.shape[:, 1] > scheme.shape[lip, 1])
+    jaw = GAPE * on["gape"] + BREATH * on["tongue_out"] * np.sin(2 * np.pi * 4 * time)
+    head[..., 1] += np.outer(jaw, scheme.shape[:, 1] > scheme.shape[lip, 1])
     angles = np.c_[TURN * on["turn"], TILT * on["tilt"]]
     points = 100 * head @ Rotation.from_euler("yz", angles, degrees=True).as_matrix().mT + 300
     points[on["away"]] = np.nan
