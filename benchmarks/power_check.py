@@ -7,6 +7,7 @@ Each pilot's variances are taken as true, and studies of the advised size are si
 import sys
 
 import numpy as np
+from scipy.linalg import block_diag
 from study_designs import DESIGNS, clips, is_b, normal, own
 
 from mien.stats import mixed_model, simulate_power
@@ -20,12 +21,11 @@ def cells(random, pilot, subjects, repeats, effect):
 
 def slopes(random, pilot, subjects, repeats, effect):
     t = clips((subjects,), 6, repeats)
-    own_lines = random.multivariate_normal(
-        [0, effect], pilot.solution.random_covariances[0], subjects
-    )
-    start, slope = own_lines[t["subject"]].T
+    covariance, day = block_diag(*pilot.solution.random_covariances), t["day"]
+    start, slope = random.multivariate_normal([0, 0], covariance, subjects)[t["subject"]].T
+    own_day = (day - day.mean()) / day.std() if pilot.simplified else day
     noise = random.normal(0, pilot.variances["Residual"] ** 0.5, len(t))
-    return t.assign(y=start + slope * t["day"] + noise)
+    return t.assign(y=start + slope * own_day + effect * day + noise)
 
 
 def amounts(random, pilot, subjects, repeats, effect):
