@@ -31,6 +31,7 @@ from mien.simulate.portraits import Motion, Portrait, render_frames
 from mien.tracking.subjects import choose_subject, with_joins
 
 LABELS = Path(__file__).with_name("labels")
+STILL = "kind == 'still face'"
 BEHAVIOURS = list(load_ethogram().for_scheme("dog"))
 
 
@@ -84,6 +85,7 @@ def score(pairs):
 
 def scores(split, folder, dropped=()):
     pairs, finding, tracking = defaultdict(list), 0.0, 0.0
+    still = set(pd.read_csv(DATA / "dog_clips/SOURCES.tsv", sep="\t").query(STILL)["file"])
     nothing = Bouts(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 2)))
     for name, sources, truth in clips_of(split, folder, dropped):
         started = time.process_time()
@@ -93,10 +95,9 @@ def scores(split, folder, dropped=()):
         tracking += sources.tracks.attrs["cpu_seconds"]
         for own in BEHAVIOURS:
             pairs[own].append((truth[own], coding.get(own, nothing)))
-        for own in ("lick", "yawn", "pant", "blink"):
-            alone = compare(pairs[own][-1:])
-            if not len(truth[own].spans) and alone["second"]:
-                print(f"{name}: {alone['second']} x {own}, where none was labelled")
+        for own in coding.keys() & ({"lick", "yawn", "pant"} if name in still else set()):
+            if count := coding[own].count():
+                print(f"{name} has a still face, and {count} x {own}")
     print(pd.DataFrame({name: score(own) for name, own in pairs.items()}).T.round(2).to_string())
     print(f"Events add {finding / tracking:.1%} to {tracking:.0f} s of tracking")
 

@@ -6,6 +6,7 @@ import mien
 from mien.core.errors import InputError, UsageError, collecting_notices
 from mien.core.events import bouts_in
 from mien.core.tracks import build_tracks, signal
+from mien.simulate import Motion, render_clip
 from mien.simulate.acting import acted_tracks
 
 SCRIPT = {
@@ -169,3 +170,15 @@ def test_an_open_mouth_that_never_moves_is_no_pant():
     assert spans(mien.find_events(tracks, "pant"), "pant") == [[0, 4]]
     tracks["position"].values[:] = tracks["position"].values[0]
     assert mien.find_events(tracks, "pant").empty
+
+
+def test_what_is_often_wrong_is_found_only_on_request():
+    found = set(mien.find_events(acted_tracks(20, **SCRIPT))["behavior"])
+    assert found == {"blink", "pant", "mouth_open", "head_tilt", "head_turn"}
+
+
+def test_drawn_blinks_are_found_in_video(tmp_path):
+    render_clip(tmp_path / "rex.mp4", motion=Motion(blinks=(0.4, 1.0)), seconds=1.4)
+    events = mien.find_events(mien.detect(tmp_path / "rex.mp4"), "all")
+    assert events["behavior"].tolist() == ["blink", "blink"]
+    assert events["start"].tolist() == pytest.approx([0.4, 1.0], abs=0.05)
