@@ -43,15 +43,20 @@ def render(folder):
     pair = map(np.hstack, zip(calm, lively, strict=True))
     write_video(folder / "pair.mp4", zip(TIMES, pair, strict=True), fps=25, quality=18)
 
-    # As a phone stores it: on its side, at an uneven rate. A corner's grey tells the frame.
+    # As a phone stores it: on its side, at an uneven rate. Two greys tell the frame's number.
     frames = list(render_frames(beagle, PHONE, UNEVEN, (SIDE, SIDE + 64)))
     for number, frame in enumerate(frames):
-        frame[:32, :32] = 8 + 4 * number
+        frame[:32, :32], frame[:32, 32:64] = (20 + 30 * digit for digit in divmod(number, 8))
     stored = (np.ascontiguousarray(np.rot90(frame)) for frame in frames)
     write_video(folder / "phone.mp4", zip(UNEVEN, stored, strict=True), fps=25, quality=12)
     data = bytearray((folder / "phone.mp4").read_bytes())
     struct.pack_into(">5i", data, data.index(b"tkhd") + 44, 0, 1 << 16, 0, -1 << 16, 0)
     (folder / "phone.mp4").write_bytes(data)
+
+
+def number_in(greys):
+    eights, ones = (round((int(grey) - 20) / 30) for grey in greys)
+    return 8 * eights + ones
 
 
 class Review:
@@ -179,11 +184,12 @@ def points_and_picture_agree_on_turned_video_of_uneven_rate(review):
     tracks, beagle = mien.read(review.out / "tracks/phone.mp4.nc"), Portrait.averaged()
     corner = f"""async () => {{
         const player = {PLAYER};
-        return player.face.getContext('2d').getImageData(...player.toStage([16, 16]), 1, 1).data[1];
+        const pen = player.face.getContext('2d');
+        return [16, 48].map((x) => pen.getImageData(...player.toStage([x, 16]), 1, 1).data[1]);
     }}"""
     for move, frame in ((41, 41), ("ArrowLeft", 40), (7, 7), ("End", 59), (22, 22)):
         review.keys(move)
-        assert round((review.page.evaluate(corner) - 8) / 4) == frame
+        assert number_in(review.page.evaluate(corner)) == frame
         assert float(review.page.inner_text("#player-time")[:-2]) == pytest.approx(
             UNEVEN[frame], abs=0.006
         )
@@ -197,7 +203,7 @@ def points_and_picture_agree_on_turned_video_of_uneven_rate(review):
     review.until(f"{PLAYER}.shown.frame > 26")
     review.keys("ArrowLeft")
     shown = int(review.page.get_attribute("#player-face", "data-frame"))
-    assert round((review.page.evaluate(corner) - 8) / 4) == shown
+    assert number_in(review.page.evaluate(corner)) == shown
 
 
 def each_correction_reaches_the_table(review):
@@ -272,7 +278,7 @@ def labels_are_what_training_reads(review):
     assert abs(answer.value.json()["next"] - frame) > 2
     (label,) = read_labels(review.out / "labelled", DOG)
     assert label.faces[0, DOG.points.index("left_ear_tip")] == pytest.approx(tip + 10, abs=1)
-    assert round((label.read()[16, 16, 1] - 8) / 4) == frame
+    assert number_in(label.read()[16, [16, 48], 1]) == frame
     assert len(find_inputs(review.folder, out=review.out)) == len(COPIES) + 2
 
 
