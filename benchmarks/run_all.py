@@ -12,7 +12,7 @@ from pathlib import Path
 from common import DOGFLW
 
 SCRIPTS = [
-    *("accuracy", "real_clips", "identity", "steadiness", "steadiness_clips"),
+    *("accuracy", "dog_outputs", "real_clips", "identity", "steadiness", "steadiness_clips"),
     "steadiness_people",
     *("tracking_speed", "commands", "long_video", "bad_days", "paper_study", "null_studies"),
     *("large_study", "filming_confounds", "power_check", "review_speed", "events"),

@@ -25,7 +25,7 @@ from mien.train.loop import Task, fit
 from mien.train.material import Example, Material, Pool, find_decoys, load_negative
 from mien.train.networks import ConvolutionalNetwork, DetectorNetwork
 from recipes.data import DATA
-from recipes.dog import faces, probes, sources, teacher, unlabelled
+from recipes.dog import faces, presence, probes, sources, teacher, unlabelled
 from recipes.dog.sources import DOG, STATES
 
 STAGES = ("gather", "teach", "label", "sheets", "detector", "student")
@@ -130,8 +130,11 @@ class Build:
         sizes = len(DOG.points), len(STATES)
         network = ConvolutionalNetwork(mien.train.Recipe.backbone, *sizes, pretrained=False)
         network.load_state_dict(onnx_weights(BUNDLED / "dog" / LANDMARKS_FILE), strict=False)
-        task = landmark_task(network, self.mixed(STUDENT_MIX, alone=False))
+        material = self.mixed(STUDENT_MIX, alone=False)
+        task = landmark_task(network, material)
         trained = self._fit("student", replace(task, learning_rate=1.2e-3))
+        others = list({id(image): image for image, _ in material.decoys}.values())
+        presence.refit(trained, material, others, faces=6000 // self.every)
         unseen = [entry for entry in sources.labelled() if entry.held_out][:: self.every]
         calibration = Material(DOG, [Pool(sources.labelled_examples(unseen))], states=STATES)
         export_landmarks(trained, calibration, self.out / LANDMARKS_FILE)

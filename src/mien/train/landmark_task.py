@@ -58,10 +58,9 @@ class LandmarkBatch(NamedTuple):
 
 def landmark_task(network: LandmarkNetwork, material: Material) -> Task:
     """How that kind of network learns from the material."""
+    mix, early_size, rate_share = Mix(), EARLY_SIZE, Task.rate_share
     if isinstance(network, TransformerNetwork):
         mix, early_size, rate_share = Mix(13, 1, 2), network.size, network.rate_share
-    else:
-        mix, early_size, rate_share = Mix(), EARLY_SIZE, Task.rate_share
 
     def draw(rng: Rng, progress: float) -> LandmarkBatch:
         size = early_size if progress < EARLY_SHARE else network.size
@@ -74,7 +73,7 @@ def landmark_task(network: LandmarkNetwork, material: Material) -> Task:
 def landmark_batch(material: Material, rng: Rng, size: int, mix: Mix) -> LandmarkBatch:
     """One augmented batch of `size`-pixel crops."""
     faces = [
-        (e, rng.integers(len(e.faces))) for e in (material.draw(rng) for _ in range(mix.faces))
+        (e, int(rng.integers(len(e.faces)))) for e in (material.draw(rng) for _ in range(mix.faces))
     ]
     roles = ["first"] * mix.twins + ["single"] * (mix.faces - mix.twins) + ["twin"] * mix.twins
     crops, *labels = zip(
@@ -169,7 +168,7 @@ def _blinking(
 def _faceless(material: Material, rng: Rng, size: int) -> Image:
     """Other things' faces and scenery, or the animal's own coat beside its face."""
     if material.decoys and rng.random() < 0.7:
-        image, (x, y, side, _) = material.decoys[rng.integers(len(material.decoys))]
+        image, (x, y, side, _) = material.decoys[int(rng.integers(len(material.decoys)))]
         dx, dy = rng.normal(0, 0.08 * side, 2)
         window = Window(x + dx, y + dy, side * np.exp(rng.normal(0, 0.2)), rng.normal(0, 0.35))
         return _framed(image, window, material, rng, size)

@@ -79,14 +79,14 @@ class Material:
         """A random example, mirrored half of the time."""
         weights = np.array([pool.weight for pool in self.pools])
         examples = self.pools[rng.choice(len(weights), p=weights / weights.sum())].examples
-        example = examples[rng.integers(len(examples))].loaded()
+        example = examples[int(rng.integers(len(examples)))].loaded()
         return example if rng.random() < 0.5 else example.mirrored(self.scheme)
 
     def background(self, rng: Rng, size: int, *, least: float = 0.25) -> Image:
         """A random square with no face of the species, at least `least` of a picture wide."""
         if not self.negatives:
             return cv2.resize(rng.integers(0, 256, (6, 6, 3), dtype=np.uint8), (size, size))
-        image = self.negatives[rng.integers(len(self.negatives))]
+        image = self.negatives[int(rng.integers(len(self.negatives)))]
         height, width = image.shape[:2]
         side = rng.uniform(least, 1.0) * min(height, width)
         x, y = rng.uniform(side / 2, (width - side / 2 + 1, height - side / 2 + 1))

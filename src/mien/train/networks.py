@@ -159,7 +159,8 @@ class LandmarkNetwork(nn.Module):
             PointMixer(points, width), PointMixer(points, width), nn.LayerNorm(width)
         )
         self.readout = nn.Parameter(torch.zeros(points, width, 3))
-        self.presence = nn.Linear(2 * width, 1)
+        self.presence, self.species = nn.Linear(2 * width, 1), nn.Linear(context, 1, bias=False)
+        nn.init.zeros_(self.species.weight)
         self.visibility = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
         self.trait_cues, self.trait_context = nn.Linear(width, 12), nn.Linear(context, 128)
         self.traits = nn.Sequential(
@@ -183,10 +184,11 @@ class LandmarkNetwork(nn.Module):
         tokens = self.mixer(tokens + self.identity + self.geometry(geometry) + context[:, None])
         values = (tokens.transpose(0, 1) @ self.readout).transpose(0, 1)
         cues = torch.cat([self.trait_cues(tokens).flatten(1), self.trait_context(whole)], dim=1)
+        summary = torch.cat([tokens.mean(1), context.relu()], dim=1)
         return LandmarkOutput(
             points=rough + 0.02 * values[..., :2],
             log_error=0.5 * values[..., 2] - 3.5,
-            presence=self.presence(torch.cat([tokens.mean(1), context.relu()], dim=1))[:, 0],
+            presence=(self.presence(summary) + self.species(whole))[:, 0],
             visibility=self.visibility(tokens)[..., 0] + 2,
             traits=self.traits(cues),
             rough_points=rough,
