@@ -332,7 +332,9 @@ def _checked_matrix(layout: Layout, subjects: Codes) -> Array:
         for code, level in enumerate(found.levels):
             if np.ptp(subjects[found.values == code]) == 0:
                 why = "so its effect cannot be told from that one subject's"
-                raise UntestableError(f'{variable} "{level}" has only one subject, {why}')
+                raise UntestableError(
+                    f'{variable} "{level}" has only one subject with a value, {why}'
+                )
     sizes = [[len(layout.predictors[v].levels) or 1 for v in term] for term in layout.terms]
     if sum(np.prod(size, dtype=float) for size in sizes) > MAX_COLUMNS:
         raise UntestableError(f"its terms have over {MAX_COLUMNS} cells")

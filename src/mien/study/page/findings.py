@@ -172,7 +172,9 @@ def _verdict(results: StudyResults, measure: Response, test: Any) -> tuple[str, 
         return "", False
     run, against = (checks["agrees"] != "").sum(), list(checks["check"][checks["agrees"] == "no"])
     if not against:
-        return f"All {run} checks agree." * bool(run), bool(run)
+        # Checks of a null result can point either way, so they "agree" only in finding nothing.
+        said = "All {} checks agree." if test.p < ALPHA else "None of {} checks finds an effect."
+        return said.format(run) * bool(run), bool(run)
     if test.p < ALPHA:
         return f"It fails {len(against)} of {run} checks: {_listed(against, '; ')}.", False
     return f"An effect appears in {len(against)} of {run} checks: {_listed(against, '; ')}.", False
@@ -212,7 +214,11 @@ def _other_outcomes(results: StudyResults) -> list[Finding]:
     for term, rows in others.groupby("term", sort=False):
         clear = _listed(list(rows["outcome"][rows["p_holm"] < ALPHA]))
         lines.append(f"{term}: {clear}{_also(results, term)}." if clear else f"{term}: none.")
-    claim = f"Of {others['outcome'].nunique()} other outcomes, these show an effect"
+    count, any_clear = others["outcome"].nunique(), (others["p_holm"] < ALPHA).any()
+    if not any_clear:
+        claim = f"Of {count} other outcomes, none shows an effect after Holm's adjustment."
+        return [Finding(claim, [])]
+    claim = f"Of {count} other outcomes, these show an effect"
     # The ears are no part of E_face, so a region's effect may be all that there is to tell.
     moved = others["outcome"].str.startswith("E_") & (others["p_holm"] < ALPHA)
     return [Finding(f"{claim} after Holm's adjustment:", lines, leads=bool(moved.any()))]

@@ -85,7 +85,8 @@ def _checks(results: StudyResults, drawings: Drawings) -> Iterator[str]:
         return
     yield paragraph(
         "Each main effect is tested again under other reasonable choices. A check agrees if it "
-        f"reaches the main model's conclusion at the {ALPHA:.0%} level, in the same direction. "
+        f"reaches the main model's conclusion at the {ALPHA:.0%} level and, if that is an effect, "
+        "in the same direction. "
         "The p-values are the whole term's, unadjusted; the estimate is for the levels furthest "
         "apart. An effect that fades with head speed, face size or "
         "confidence in the model may belong to the filming, or to the head and not the face."
