@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mien.measure.series import MIN_CONFIDENCE
 from mien.media.frames import Frame
@@ -17,6 +18,7 @@ from mien.tracking import tuning
 from mien.tracking.appearance import colour_distance, colours_at_points
 from mien.tracking.tracklets import Tracklet
 
+_THREAD_POOLS = ThreadpoolController()
 BACKLOG = 4  # readings that may wait for the second thread
 
 
@@ -33,7 +35,8 @@ class _Followed:
 def track(frames: Iterable[Frame], model: Model) -> "Tracked":
     """Follow every face through the frames. The result does not depend on thread timing."""
     tracked, pending = Tracked(model), deque[Future[None]]()
-    with ThreadPoolExecutor(1) as recorder:
+    # Matching's matrices are small, and idle BLAS threads would spin on the cores that we need.
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(1) as recorder:
         for frame in frames:
             for one in tracked.step(frame):
                 colours = one.colours if one.sighted == frame.time else None
