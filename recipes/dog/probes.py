@@ -3,7 +3,6 @@
 The labels are a model's, read off contact sheets; `draw_sheets` chooses the next round's faces.
 """
 
-import zlib
 from pathlib import Path
 
 import cv2
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
+from mien.io.labels import Labelled
 from mien.media.frames import cut
 from mien.media.images import read_image
 from mien.media.windows import window_around
@@ -32,7 +32,7 @@ SPANS = [
 
 def held_out(faces):
     """The twentieth of the pictures that `mien train` would hold out, by name."""
-    by_name = [zlib.crc32(Path(path).stem.encode()) % 20 == 0 for path in faces["path"]]
+    by_name = [Labelled(Path(path), None).held_out for path in faces["path"]]
     return np.array(by_name) & (faces["origin"] != "frame")
 
 
