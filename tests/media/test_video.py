@@ -181,6 +181,13 @@ def noisy(count):
     return list(np.random.default_rng(0).integers(0, 255, (count, 48, 48, 3), dtype=np.uint8))
 
 
+def test_the_same_frames_give_the_same_file(tmp_path):
+    paths = [tmp_path / f"{take}.mp4" for take in range(3)]
+    for path in paths:
+        write_video(path, zip(np.arange(30) / 25, noisy(30), strict=True), fps=25)
+    assert len({path.read_bytes() for path in paths}) == 1
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mkv"])
 def test_a_cut_off_video_keeps_what_decoded_and_counts_the_rest(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"

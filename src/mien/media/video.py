@@ -246,7 +246,9 @@ def write_video(
         atomic_path(path) as partial,
         av.open(str(partial), "w", format="mp4", options={"movflags": "+faststart"}) as container,
     ):
-        options = {"crf": str(quality), "preset": preset}
+        # Left to itself, x264 writes pictures that vary with the processor, and from run to run.
+        repeatable = "cpu-independent=1:threads=4:sliced-threads=0"
+        options = {"crf": str(quality), "preset": preset, "x264-params": repeatable}
         stream = container.add_stream("h264", Fraction(fps).limit_denominator(1001), options)
         codec = stream.codec_context
         codec.pix_fmt, codec.time_base = "yuv420p", time_base
