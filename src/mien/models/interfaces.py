@@ -73,3 +73,4 @@ class Model:
     # beside the next frame's landmarker.
     refine: Callable[[Frame, Face], Face] = lambda frame, face: face
     appearance: Callable[[Frame, Face], Points] | None = None  # a vector that tells faces apart
+    flow: bool = True  # if not, no step is confirmed: points are not steadied, and E is missing
