@@ -114,6 +114,15 @@ def test_e_is_of_the_confirmed_step_and_follows_edited_points():
     assert row(edited)["E_left_ear"] == pytest.approx(1 / expression.MATCHED_SHARE, rel=0.02)
 
 
+@pytest.mark.parametrize("distance", [5, 10, 1000])
+def test_perspective_is_not_read_as_movement_of_the_ears(distance):
+    shapes, yaw = circling(), np.outer(20 * np.sin(np.pi * TIME), (0, 1, 0))
+    shapes[:, DOG.regions["right_ear"][1:-1] + LEFT_EAR[1:-1], 1] -= 1  # upright
+    shapes = shapes @ Rotation.from_euler("xyz", yaw, degrees=True).as_matrix().mT
+    result = row(confirmed(filmed(shapes / (1 + shapes[..., 2:] / distance))))
+    assert result[["E_left_ear", "E_right_ear", "E_face"]].max() < 0.1
+
+
 def test_a_point_that_drifts_from_where_the_network_sees_it_follows_something_else():
     tracks = confirmed(filmed(circling()))
     tracks["slip"][:, 0, DOG.jaw] = 0.7

@@ -40,6 +40,7 @@ MOST_NOISE, MOST_JITTER = 0.012, 0.06  # of confirmed steps, and of any others
 # How far a point moves by itself in a usual step: on the face, and on a loose part.
 MOBILITY, LOOSENESS = 0.002, 0.02
 DEPTH_DOUBT, DEPTH_SECONDS = 0.2, 2.0  # a point's depth is known this well, and refitted this often
+NEARNESS, NEARNESS_DOUBT = 0.07, 0.07  # one over the camera's distance, which is refitted too
 DETECTION, SHARPNESS = 1.4, 4  # movement counts half at this multiple of the noise's variance
 # Still skin in a patch and video coding hold a match back to this share of the true movement.
 # Lids and the jaw are matched in ways of their own, and read true.
@@ -274,16 +275,23 @@ def _without_the_head(
     prior = basis[..., 2].real.copy()
     depth_variance = np.full_like(prior, DEPTH_DOUBT**2)
     spread = variance + (20 * mobility) ** 2 + 0.003**2
+    flat, nearness = step, np.full((len(step), 1), NEARNESS, np.float32)
     for refit_depth in (False, False, True, False, True, False):
         weighted = basis.conj().mT * (1 / spread)[:, None]
         inverse = np.linalg.inv(weighted @ basis + _INERTIA)
-        motion: Plane = inverse @ (weighted @ step[..., None])
-        own, turn = step - (basis @ motion)[..., 0], motion[:, 2]
+        motion: Plane = inverse @ (weighted @ flat[..., None])
+        rest, turn = step - (basis @ motion)[..., 0], motion[:, 2]
+        # In perspective, the side that turns toward the camera grows.
+        keystone = basis[..., 1] * (basis[..., 1] * turn.conj()).real
+        own = rest - nearness * keystone
         if refit_depth:
             unexplained = variance + _smoothed(np.where(variance < np.inf, np.abs(own) ** 2, 0), 7)
+            nearness = _nearness(rest, keystone, turn, unexplained, rate)
+            own = rest - nearness * keystone
             parallax = own + turn * (basis[..., 2].real - prior)
             change, depth_variance = _depths(parallax, turn, unexplained, rate)
             basis[..., 2] = prior + change
+        flat = step - nearness * keystone
         spread = (
             variance + mobility**2 + depth_variance * np.abs(turn) ** 2 / 4 + np.abs(own) ** 2 / 2
         )
@@ -311,6 +319,17 @@ def _depths(parallax: Plane, turn: Plane, unexplained: Array, rate: float) -> tu
     )
     variance = 1 / (power + DEPTH_DOUBT**-2)
     return pull * variance, variance
+
+
+def _nearness(rest: Plane, keystone: Plane, turn: Plane, unexplained: Array, rate: float) -> Array:
+    """One over the camera's distance, from steps across the turn, which no depth can explain."""
+    frames, along = round(DEPTH_SECONDS * rate), np.exp(-1j * np.angle(turn))
+    expected, found = (keystone * along).imag, ((rest - NEARNESS * keystone) * along).imag
+    power, pull = (
+        frames / 4 * _smoothed((values * expected / unexplained).sum(1, keepdims=True), frames)
+        for values in (expected, found)
+    )
+    return (NEARNESS + pull / (power + NEARNESS_DOUBT**-2)).clip(0)
 
 
 def _beyond_noise(own: Plane, noise: Array) -> Array:
