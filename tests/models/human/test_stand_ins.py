@@ -57,7 +57,7 @@ def mesh_in(rgb):
 
 
 class LiteStandIn:
-    def __init__(self, task, name):
+    def __init__(self, task, name, inner=()):
         self.name = name
 
     def __call__(self, values, scale=1.0):
@@ -68,6 +68,8 @@ class LiteStandIn:
         return [
             placed() if found is None else np.add(found, (0.5, 0.5, 0)),
             np.array(-20 if found is None else 20),
+            np.zeros((1, 32, 32, 64), np.float32),
+            np.zeros((1, 16, 16, 128), np.float32),
         ]
 
 

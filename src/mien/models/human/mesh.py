@@ -4,9 +4,7 @@ Axes are those of a scheme's shape: x to the picture's right, y down, z away.
 """
 
 import math
-import threading
 import tomllib
-import zipfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from mien.core.errors import require
 from mien.measure.geometry import POSE_SIGNS
 from mien.measure.head import rotation_angles
 from mien.media.frames import Frame, Image
 from mien.media.windows import Points, Window
+from mien.models.human.lite import LiteNetwork
 from mien.models.interfaces import Face, Readings, Signal
 
 VERTICES = 478
@@ -29,27 +27,8 @@ FACE_SHARE = 2 / 3
 # Windows frame brows to chin, as for every landmarker: this part of what the network sees.
 INNER, DROP = 160, 14
 _LEFT, _TOP = (SIZE - INNER) // 2, (SIZE - INNER) // 2 + DROP
-
-
-class LiteNetwork:
-    """One of the networks in `face_landmarker.task`, on one thread."""
-
-    def __init__(self, task: Path, name: str) -> None:
-        litert = require("ai_edge_litert.interpreter", extra="human")
-        with zipfile.ZipFile(task) as archive:
-            content = archive.read(f"{name}.tflite")
-        self._interpreter = litert.Interpreter(model_content=content, num_threads=1)
-        self._interpreter.allocate_tensors()
-        self._input = self._interpreter.tensor(self._interpreter.get_input_details()[0]["index"])
-        self._outputs = [output["index"] for output in self._interpreter.get_output_details()[:2]]
-        # An interpreter has one set of buffers, and callers may share a model between threads.
-        self._lock = threading.Lock()
-
-    def __call__(self, values: np.ndarray, scale: float = 1.0) -> list[np.ndarray]:
-        with self._lock:
-            np.multiply(values, np.float32(scale), out=self._input()[0])
-            self._interpreter.invoke()
-            return [self._interpreter.get_tensor(index) for index in self._outputs]
+# The network's tensors of (32, 32, 64) and (16, 16, 128) that describers read, over all it sees.
+TEXTURES = {"textures_fine": 344, "textures_coarse": 358}
 
 
 class MeshReading(NamedTuple):
@@ -58,31 +37,35 @@ class MeshReading(NamedTuple):
     mesh: Points  # (vertex, xyz) in the picture's pixels; z points away from the camera
     logit: float  # that there is a face
     crop: Image
+    textures: dict[str, np.ndarray]  # never averaged with the mirror image's
 
 
 class MeshNetwork:
     """With `mirror`, each vertex's counterpart, readings are averaged with the mirror image's."""
 
     def __init__(self, task: Path, mirror: np.ndarray | None = None) -> None:
-        self._network, self._mirror = LiteNetwork(task, "face_landmarks_detector"), mirror
+        self._network = LiteNetwork(task, "face_landmarks_detector", list(TEXTURES.values()))
+        self._mirror = mirror
 
     def __call__(self, frame: Frame, window: Window) -> MeshReading:
         matrix = window.matrix(INNER)
         matrix[:, 2] -= matrix[:, :2] @ (_LEFT, _TOP)
         image = frame.view(matrix, (SIZE, SIZE))
-        mesh, logit = self._read(image)
+        mesh, logit, textures = self._read(image)
         if self._mirror is not None:
-            other, other_logit = self._read(image[:, ::-1])
+            other, other_logit, _ = self._read(image[:, ::-1])
             mesh = (mesh + other[self._mirror] * (-1, 1, 1) + (SIZE, 0, 0)) / 2
             logit = (logit + other_logit) / 2
         # The network counts from the corner of the first pixel, not from its centre.
         flat = (mesh[:, :2] - 0.5) @ matrix[:, :2].T + matrix[:, 2]
         mesh = np.column_stack([flat, mesh[:, 2] * (window.side / INNER)])
-        return MeshReading(mesh, logit, image[_TOP : _TOP + INNER, _LEFT : _LEFT + INNER])
+        crop = image[_TOP : _TOP + INNER, _LEFT : _LEFT + INNER]
+        return MeshReading(mesh, logit, crop, textures)
 
-    def _read(self, image: Image) -> tuple[Points, float]:
-        mesh, logit = self._network(image, 1 / 255)
-        return mesh.reshape(VERTICES, 3), logit.item()
+    def _read(self, image: Image) -> tuple[Points, float, dict[str, np.ndarray]]:
+        mesh, logit, *inner = self._network(image, 1 / 255)
+        textures = {name: tensor[0] for name, tensor in zip(TEXTURES, inner, strict=True)}
+        return mesh.reshape(VERTICES, 3), logit.item(), textures
 
 
 def mesh_window(mesh: Points) -> Window:
@@ -183,13 +166,14 @@ class MeshLandmarker:
         self._calibration = read_fitted("confidence.toml")
 
     def __call__(self, frame: Frame, window: Window) -> Face:
-        mesh, logit, crop = self._network(frame, window)
+        mesh, logit, crop, textures = self._network(frame, window)
         head, points = self._maps.head(mesh), self._maps.points(mesh)[:, :2]
         cues, presence = quality_cues(logit, head), float(expit(logit))
         in_view = ((points > -0.5) & (points < (frame.width - 0.5, frame.height - 0.5))).all(1)
         confidence = presence * in_view * expit(self._calibration["points"] @ cues)
         whole = presence * float(in_view.mean() * expit(self._calibration["face"] @ cues))
         extra = {"mesh": mesh, "rotation": head.rotation, "scale": np.array(head.scale)}
+        extra |= textures
         return Face(points, confidence, presence, whole, window, crop, mesh_window(mesh), extra)
 
 
