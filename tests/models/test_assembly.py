@@ -75,8 +75,8 @@ def save(text, path):
     path.write_bytes(onnx.parser.parse_model(HEADER + text).SerializeToString())
 
 
-def save_landmarks(path, outputs, reach="0.25"):
-    text = LANDMARKS.replace("OUTPUTS", ", ".join(f"float[1, {SHAPES[n]}] {n}" for n in outputs))
+def save_landmarks(path, outputs, reach="0.25", text=LANDMARKS):
+    text = text.replace("OUTPUTS", ", ".join(f"float[1, {SHAPES[n]}] {n}" for n in outputs))
     for name, values in (("GRID", GRID), ("SIDES", SIDES)):
         text = text.replace(name, ",".join(f"{value:.9f}" for value in values.ravel()))
     save(text.replace("0.25,-", f"{reach},-"), path)
@@ -162,6 +162,31 @@ def test_a_mirrored_reading_keeps_each_side_its_own(knowing):
     assert mirrored.attrs["model_hash"] != plain.attrs["model_hash"]
     assert mirrored["visibility"].values.ravel() == pytest.approx([0, 1, 1, 1], abs=0.07)
     np.testing.assert_allclose(mirrored["position"], plain["position"], atol=0.1)
+
+
+def test_a_picture_is_also_read_mirrored_and_a_frame_is_not(tmp_path):
+    folder = make_species(tmp_path / "lopsided")
+    save_landmarks(folder / "landmarks.onnx", USUAL, text=LANDMARKS.replace(" 0,0,", " 0.1,0,"))
+    filmed = mien.detect([picture()], fps=25, model=folder)
+    assert nose(filmed)[0, 0] > 79.5 + 4
+    assert nose(mien.detect(picture(), model=folder))[0, 0] == pytest.approx(79.5, abs=0.5)
+
+
+def test_a_refiner_that_strays_in_one_of_two_readings_is_not_followed(tmp_path):
+    manifest = 'format = 2\n[refiner]\nfile = "lured.onnx"\nmirrored = true'
+    folder = make_species(tmp_path / "refined", manifest)
+    # Green on the crop's left, and only there, draws all its points away.
+    lure = """green_side = MatMul (green, sides)
+        lured = Gather <axis = 1> (green_side, first)
+        found = Add (shape, centre)
+        points = Add (found, lured)"""
+    text = LANDMARKS.replace("points = Add (shape, centre)", lure)
+    text = text.replace("float[1] one", "int64[1] first = {0}, float[1] one")
+    save_landmarks(folder / "lured.onnx", ["points"], text=text)
+    for left in (60, 80):
+        image = picture()
+        image[40:80, left : left + 20, 1] = 255
+        assert nose(mien.detect(image, model=folder))[0] == pytest.approx([79.5, 59.5], abs=0.5)
 
 
 def test_a_refiner_needs_only_points_and_has_its_own_margin_and_share(tmp_path):

@@ -49,6 +49,12 @@ class Scheme:
     shape: NDArray[np.float64] | None
     text: str = field(repr=False)  # the TOML source, which track files carry
 
+    @property
+    def has_sides(self) -> bool:
+        """Whether its points have mirror pairs, so that a mirror image can be labelled."""
+        right, left = self.eye_corners
+        return self.mirror[right] == left
+
     def iod(self, points: NDArray[np.floating]) -> NDArray[np.floating]:
         """Inter-ocular distance of (..., point, xy) coordinates."""
         right, left = self.eye_corners

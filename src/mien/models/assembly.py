@@ -143,4 +143,5 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
         signals |= describer.signals
     model = Model(name, digest, scheme, detector, landmarker, describe, signals, has_points)
     model = replace(model, appearance=parts.get("appearance"))
+    model = replace(model, reread=getattr(landmarker, "reread", model.reread))
     return replace(model, refine=parts["refiner"].refine) if "refiner" in parts else model

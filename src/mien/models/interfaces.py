@@ -5,7 +5,7 @@ describers before it, it gives a vector for each.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -74,3 +74,10 @@ class Model:
     refine: Callable[[Frame, Face], Face] = lambda frame, face: face
     appearance: Callable[[Frame, Face], Points] | None = None  # a vector that tells faces apart
     flow: bool = True  # if not, no step is confirmed: points are not steadied, and E is missing
+    # A second reading by the landmarker: worth its time on a picture, which has no next frame.
+    reread: Callable[[Frame, Face], Face] = lambda frame, face: face
+
+    def for_pictures(self) -> "Model":
+        """The model that rereads each face before it refines it."""
+        refine, reread = self.refine, self.reread
+        return replace(self, refine=lambda frame, face: refine(frame, reread(frame, face)))

@@ -23,6 +23,9 @@ SIDEWAYS = (1.3, -1.3)  # radians
 CONTEXT = 2.1  # detectors need to see around a face
 VIEWS = ("frontal", "half_profile", "profile", "turned_away")
 BY_POINT = ("points", "confidence", "visibility")  # outputs whose sides a mirror exchanges
+# Of the crop's side. Readings of a face and its mirror image differ by a fifth of this, unless one
+# has strayed to another face in the crop.
+STRAYED = 0.05
 HEAD_INSET = 0.9
 BOX_CROP = 160  # pixels
 
@@ -123,37 +126,66 @@ class OnnxLandmarker:
                 )
 
     def __call__(self, frame: Frame, window: Window) -> Face:
-        crop, read = self._read(frame, window)
+        crop = self._crop(frame, window)
+        read = _mean(self._readings(crop))
         points = window.to_picture(read["points"])
         presence, whole = read["scores"].tolist()
         outputs = {name: read[name] for name in self.signals}
         ahead = window_around(points, self._scheme)
         return Face(points, read["confidence"], presence, whole, window, crop, ahead, {}, outputs)
 
+    def reread(self, frame: Frame, face: Face) -> Face:
+        """Average its own reading with one of the mirror image, unless it has already."""
+        if self._network.mirrored or not self._scheme.has_sides:
+            return face
+        read = self._run_mirrored(self._crop(frame, face.next_window))
+        outputs = _mean([face.outputs, read])
+        return _blended(replace(face, outputs=outputs), read, face.next_window, share=0.5)
+
     def refine(self, frame: Frame, face: Face) -> Face:
         """Blend a weaker network's reading with this one's; the two err in different ways."""
         window = window_around(face.points, self._scheme, margin=self._network.margin)
-        read, share = self._read(frame, window)[1], self._network.share
+        readings, share = self._readings(self._crop(frame, window)), self._network.share
+        if _apart(readings[0]["points"], readings[-1]["points"]) > STRAYED:
+            known = window.to_unit(face.points)
+            readings = [min(readings, key=lambda read: _apart(read["points"], known))]
         if "view" in face.outputs:  # a refiner knows only faces that show both eyes
             share *= float(face.outputs["view"][:2].sum())
-        own: dict[str, Any] = {"points": window.to_picture(read["points"])}
-        if "confidence" in read and "scores" in read:
-            own |= {"confidence": read["confidence"], "face_confidence": float(read["scores"][1])}
-        return replace(face, **{n: share * own[n] + (1 - share) * vars(face)[n] for n in own})
+        return _blended(face, _mean(readings), window, share)
 
-    def _read(self, frame: Frame, window: Window) -> tuple[Image, Readings]:
-        crop = frame.view(window.matrix(self.size), (self.size, self.size))
-        read = self._run(crop)
+    def _crop(self, frame: Frame, window: Window) -> Image:
+        return frame.view(window.matrix(self.size), (self.size, self.size))
+
+    def _readings(self, crop: Image) -> list[Readings]:
         if self._network.mirrored:
-            other = self._run(cv2.flip(crop, 1))
-            other |= {name: other[name][self._scheme.mirror] for name in BY_POINT if name in other}
-            other["points"] = other["points"] * (-1, 1) + (1, 0)
-            read = {name: (read[name] + other[name]) / 2 for name in read}
-        return crop, read
+            return [self._run(crop), self._run_mirrored(crop)]
+        return [self._run(crop)]
+
+    def _run_mirrored(self, crop: Image) -> Readings:
+        read = self._run(cv2.flip(crop, 1))
+        read |= {name: read[name][self._scheme.mirror] for name in BY_POINT if name in read}
+        return read | {"points": read["points"] * (-1, 1) + (1, 0)}
 
     def _run(self, crop: np.ndarray) -> Readings:
         outputs = self._session.run(None, {"image": crop[None]})
         return {name: output[0] for name, output in zip(self._names, outputs, strict=True)}
+
+
+def _mean(readings: list[Readings]) -> Readings:
+    """Of one reading or two, for the outputs that the first has."""
+    first, last = readings[0], readings[-1]
+    return first if first is last else {name: (first[name] + last[name]) / 2 for name in first}
+
+
+def _apart(first: Points, second: Points) -> float:
+    return float(np.median(np.linalg.norm(first - second, axis=1)))
+
+
+def _blended(face: Face, read: Readings, window: Window, share: float) -> Face:
+    own: dict[str, Any] = {"points": window.to_picture(read["points"])}
+    if "confidence" in read and "scores" in read:
+        own |= {"confidence": read["confidence"], "face_confidence": float(read["scores"][1])}
+    return replace(face, **{n: share * own[n] + (1 - share) * vars(face)[n] for n in own})
 
 
 class OnnxAppearance:

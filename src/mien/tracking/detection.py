@@ -124,7 +124,7 @@ def _detect(
         raise UsageError(f"fps must be a positive number of frames a second, not {fps}")
     if fps and is_picture:
         raise UsageError(f"{source}: a picture has no frame rate; leave out fps")
-    model = load_model(options)
+    model = load_model(options).for_pictures() if is_picture else load_model(options)
     if options.neutral and "action_units" not in model.signals:
         raise UsageError("neutral is a baseline for action units, and these models give none")
     if options.neutral and is_picture:

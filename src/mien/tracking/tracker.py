@@ -53,8 +53,8 @@ def track(frames: Iterable[Frame], model: Model) -> "Tracked":
 
 def find_faces(frame: Frame, model: Model, *, thorough: bool = True) -> list[Face]:
     """Every face in a single picture."""
-    windows = model.detector(frame, thorough=thorough)
-    return [model.refine(frame, face) for face in _new_faces(frame, model, windows, [])]
+    windows, refine = model.detector(frame, thorough=thorough), model.for_pictures().refine
+    return [refine(frame, face) for face in _new_faces(frame, model, windows, [])]
 
 
 def _new_faces(frame: Frame, model: Model, windows: list[Window], known: list[Face]) -> list[Face]:

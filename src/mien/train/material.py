@@ -48,8 +48,7 @@ class Example:
 
     def mirrored(self, scheme: Scheme) -> "Example":
         """The mirror image, or itself if the scheme has no mirror pairs."""
-        right, left = scheme.eye_corners
-        if scheme.mirror[right] != left:
+        if not scheme.has_sides:
             return self
         image = cv2.flip(self.image, 1)
         faces = self.faces[:, scheme.mirror] * (-1, 1) + (image.shape[1] - 1, 0)
