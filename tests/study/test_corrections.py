@@ -82,6 +82,15 @@ def test_edits_are_replayed_disclosed_and_checked(run, tmp_path):
     assert read_record(moved / "out").call.inputs[0] == moved / "in/a_x.nc"
 
 
+def test_a_clip_that_waits_for_a_pick_counts_once(run):
+    tracks = {"a.nc": chewing(1, 1, 1), "b.nc": chewing(1)}
+    study = run(tracks, {"file": list(tracks), "subject": ["Rex", "Bo"]})
+    page = study.report.read_text("utf-8")
+    assert len(study.clips) == 4
+    for text in ("<b>1 of 2</b>clips used", "Of 2 clips, 1 ", "1 \u00d7 several faces"):
+        assert text in page
+
+
 def test_a_region_is_left_out_of_all_the_pieces_of_a_face(run):
     pieces = chewing(1, 1)
     first = (pieces["time"] < 1.2) == (pieces["individual"] == "1")

@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Run the study, and say what it found and where the results are."""
     from mien.study import AnalysisOptions, run_study
+    from mien.study.page.results import tally
 
     factors, outcomes = _names(arguments.factors), _names(arguments.outcomes)
     reference = dict(arguments.reference)
@@ -59,8 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     if study.unused:
         names = ", ".join(study.unused)
         shared.say(f"Not in the model or the report, but copied to clips.csv: {names}")
-    used = (study.clips["excluded"] == "").sum()
-    shared.say(f"{used} of {len(study.clips)} clips used; open {arguments.out / study.report.name}")
+    shared.say(f"{tally(study.clips)} clips used; open {arguments.out / study.report.name}")
     return int(bool(study.errors))
 
 

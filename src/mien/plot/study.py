@@ -158,7 +158,7 @@ def trace_figure(
     top, bottom = figure.subplots(2, 1, sharex=True, height_ratios=[3, 1])
     for number, (name, values) in enumerate(traces.items()):
         top.plot(time, values, color=_colour(number), lw=1.2, label=name)
-    top.set(ylabel=units)
+    top.set(ylabel=textwrap.fill(units, _LABEL_WIDTH))
     top.legend(loc="upper right", ncols=len(traces))
     bottom.plot(time, np.nan_to_num(confidence), color=COLOURS[2], lw=1.2)
     bottom.axhline(threshold, color="grey", ls="--", lw=1)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NOTHING = Markup()
+# In letters: a longer cell is wrapped as prose, to about this width; A4 holds so many at 5 pt.
+_LONGEST_LABEL, _PROSE_LETTERS, _MOST_LETTERS = 28, 22, 150
 # A link on a figure: its place as shares of the width and height, its title and its #anchor.
 Spot = tuple[float, float, str, str]
 
@@ -185,23 +187,28 @@ def table(
     Floats get three significant digits, and columns named `p`, `p_...` or `p ...` are shown as
     p-values, unless `formats` has a function for the column.
     """
-    head, columns = [], []
+    head, columns, letters = [], [], 0
     for name, values in rows.items():
         numeric = pd.api.types.is_numeric_dtype(values)
         is_p = numeric and re.fullmatch(r"p([_ ].*)?", str(name))
         show = (formats or {}).get(str(name), format_p if is_p else _cell)
-        kind = Markup(' class="number"' if numeric else "")
-        head.append(Markup("<th{}>{}</th>").format(kind, name))
-        cell = Markup("<td{}>{{}}</td>").format(kind)
-        columns.append([cell.format("\u2013" if pd.isna(v) else show(v)) for v in values])
+        cells = ["\u2013" if pd.isna(value) else show(value) for value in values]
+        texts = [cell.striptags() if isinstance(cell, Markup) else cell for cell in cells]
+        is_prose = max(map(len, texts), default=0) > _LONGEST_LABEL
+        kind = Markup(' class="number"' if numeric else ' class="prose"' * is_prose)
+        parts = re.split("(?<=_)", str(name))
+        head.append(Markup("<th{}>{}</th>").format(kind, Markup("<wbr>").join(parts)))
+        columns.append([Markup("<td{}>{}</td>").format(kind, cell) for cell in cells])
+        words = texts if numeric else " ".join(texts).split()
+        letters += _PROSE_LETTERS if is_prose else 2 + max(map(len, [*parts, *words]))
     body = _each("<tr>{}</tr>", map(_NOTHING.join, zip(*columns, strict=True)))
     return Markup(
-        '{}<div class="{}"><table style="--columns: {}"><thead><tr>{}</tr></thead>'
+        '{}<div class="{}"><table style="--letters: {}"><thead><tr>{}</tr></thead>'
         "<tbody>{}</tbody></table></div>"
     ).format(
         _each('<p class="caption">{}</p>', filter(None, [caption])),
-        "scroll" + " long" * (len(rows) > 40) + " crowded" * (len(head) > 12),
-        len(head),
+        "scroll" + " long" * (len(rows) > 40) + " crowded" * (letters > _MOST_LETTERS),
+        letters,
         _NOTHING.join(head),
         body,
     )

@@ -15,6 +15,20 @@ from mien.report import Markup, asset, data_block
 
 BUDGET = 7_500_000  # bytes for all of a report's clips, before base64
 _MAX_POINTS = 100
+# What the reasons for an unmeasured frame mean, for those that do not say so themselves.
+MEANINGS = {
+    "doubtful face": "the model is unsure of the face, and sees no head in profile either",
+    "beside a gap": "a track begins or ends here, and movement takes two good frames",
+    "outside the picture": "too many of its points are at the picture's edge or beyond",
+    "hidden": "too many of its points are covered or turned away, or were left out in review",
+    "doubtful points": "the model is unsure where its points are",
+    "not confirmed by the pixels": "the fur or skin was not found again from the frame before, "
+    "as in blur",
+    "too noisy": "the picture is too grainy or too plain to show small movements",
+    "head turning too fast": "the face's own movement cannot be told from such a turn",
+    "flung by the head": "the ears swing by themselves when the head turns or jolts",
+    "rigid points disagree": "points that are fixed to the skull seem to move, as under a hand",
+}
 
 
 @dataclass(frozen=True)
@@ -109,7 +123,7 @@ def player(clips: list[tuple[Footage, dict[str, Any]]]) -> Markup:
         picture = {"preview": own.preview, "ahead": own.ahead, "size": own.size, "scheme": scheme}
         packed.append(facts | picture | own.playback.within(size).packed())
     drawings = list(map(drawing_of, schemes.values()))
-    data = {"clips": packed, "schemes": drawings, "threshold": MIN_CONFIDENCE}
+    data = {"clips": packed, "schemes": drawings, "threshold": MIN_CONFIDENCE, "meanings": MEANINGS}
     return Markup(asset("player.html")) + data_block("player-data", data)
 
 

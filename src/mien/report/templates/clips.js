@@ -2,9 +2,9 @@
 (() => {
   const part = (name) => document.getElementById(`player-${name}`);
   if (!part("data")) return;
-  const { clips, schemes, threshold } = JSON.parse(part("data").textContent);
+  const { clips, schemes, threshold, meanings } = JSON.parse(part("data").textContent);
   const [list, video, photo] = ["list", "video", "photo"].map(part);
-  const player = new Player({ gutter: 76 });
+  const player = new Player({ gutter: 96 });
   const MISSING = -128;
 
   const links = [...document.querySelectorAll('#clip-table a[href^="#clip-"]')];
@@ -39,12 +39,15 @@
     }
 
     const confidence = [{ values: traces.pop(), colour: Player.COLOURS[2] }];
-    const series = traces.map((values, i) => ({ values, name: packed.names[i], colour: Player.COLOURS[i] }));
+    // Each has its own scale, since D is often ten times E.
+    const lane = (values, i) => {
+      return { name: packed.names[i], weight: i ? 3 : 5, series: [{ values, colour: Player.COLOURS[i] }], codes };
+    };
     const lanes = [
-      { name: "", weight: 6, series, codes },
+      ...traces.map(lane),
       { name: "confidence", weight: 2, series: confidence, codes, range: [0, 1], level: threshold },
     ];
-    return { ...packed, time, scheme, parts, lanes, load, run, halt: () => video.pause() };
+    return { ...packed, time, scheme, parts, meanings, lanes, load, run, halt: () => video.pause() };
   }
 
   // With a video, each frame that it shows draws its own points.

@@ -1,7 +1,7 @@
 "use strict";
 // The player of both the report and `mien review`: a stage, lanes over time, and their controls.
 //
-// A clip is { time, size, scheme, parts, phrases, lanes, load }. `load(frame)` gives, or promises,
+// A clip is { time, size, scheme, parts, phrases, meanings, lanes, load }. `load(frame)` promises
 // { picture, backed, faces }: the picture and its points are drawn together, so they always agree.
 // `backed` says that a picture is there, on the stage or behind it. A clip whose video keeps its own
 // time also has `run(speed, onTime)`, which returns whether it started, and `halt()`.
@@ -161,14 +161,19 @@ class Player {
 
   // Why the frame is not measured, then any other reason that holds for a part of the face.
   explain(frame) {
-    const { parts, phrases } = this.clip;
-    if (!parts.length) return "";
+    const { parts, phrases, meanings } = this.clip;
+    if (!parts.length) return [];
     const reasons = parts.map(({ codes }) => codes[frame]);
-    const own = reasons[0] ? `Not measured: ${phrases[reasons[0]]}` : "Measured";
-    const others = [...new Set(reasons)].filter((code) => code && code !== reasons[0]);
+    const said = [...new Set(reasons)].filter(Boolean);
     const named = (code) => parts.filter((_, i) => reasons[i] === code).map(({ name }) => name);
-    const rest = others.map((code) => `${named(code).join(", ")}: ${phrases[code]}`);
-    return [own, ...rest].join(" \u00b7 ");
+    const clause = (code) => {
+      const [phrase, meaning = ""] = [phrases[code], meanings[phrases[code]]];
+      const lead = code === reasons[0] ? "Not measured" : ` \u00b7 ${named(code).join(", ")}`;
+      // Several meanings would not fit, so they wait for the pointer.
+      const textContent = `${lead}: ${phrase}${meaning && said.length === 1 ? ` (${meaning})` : ""}`;
+      return Object.assign(document.createElement("span"), { textContent, title: meaning });
+    };
+    return [reasons[0] ? "" : "Measured", ...said.map(clause)];
   }
 
   redraw() {
@@ -184,7 +189,7 @@ class Player {
     if (now < from || now > to) this.showTimes(now - (to - from) / 5, to - from);
     this.seek.value = now;
     this.time.value = `${now.toFixed(2)} s`;
-    this.reason.textContent = this.explain(frame);
+    this.reason.replaceChildren(...this.explain(frame));
     this.face.dataset.frame = frame;
     this.drawStage();
     const pen = Player.cleared(this.trace);
@@ -267,16 +272,20 @@ class Player {
     pen.fillText(text, x, y);
   }
 
+  static regionColour({ regions }, point) {
+    return Player.REGION_COLOURS[regions[point] % Player.REGION_COLOURS.length];
+  }
+
   drawFace(pen, face, masked) {
-    const { regions, outlines } = this.clip.scheme;
-    const { REGION_COLOURS } = Player;
+    const { scheme } = this.clip;
     const side = face.size * this.drawnView.scale;
     const present = (point) => face.points[point]?.[0] != null;
-    const colour = (point) =>
-      masked || !face.subject ? "#b4b4b4" : REGION_COLOURS[regions[point] % REGION_COLOURS.length];
+    const colour = (point) => (masked || !face.subject ? "#c8c8c8" : Player.regionColour(scheme, point));
     const radius = Math.min(3.5, Math.max(1, side / 90));
-    pen.lineWidth = radius / 2.5;
-    for (const line of outlines) {
+    // The shadow keeps light points visible on a white dog.
+    pen.save();
+    Object.assign(pen, { lineWidth: radius / 2.5, shadowColor: "#000", shadowBlur: 2 * devicePixelRatio });
+    for (const line of scheme.outlines) {
       pen.strokeStyle = colour(line[0]);
       pen.beginPath();
       line.filter(present).forEach((point) => pen.lineTo(...this.toStage(face.points[point])));
@@ -288,6 +297,7 @@ class Player {
       pen.arc(...this.toStage(face.points[point]), radius * (point === face.point ? 2 : 1), 0, 7);
       face.hidden?.includes(point) ? pen.stroke() : pen.fill();
     }
+    pen.restore();
     if (!face.label) return;
     const [x, y] = this.toStage(face.centre).map((centre) => centre - 0.56 * side);
     const ink = face.subject ? "#f0e442" : "#ffffff";
@@ -314,7 +324,7 @@ class Player {
     this.drawLanes();
   }
 
-  // A lane is { name, weight, series: [{ values, colour, name }], range, level, codes, spans }.
+  // A lane is { name, weight, series: [{ values, colour }], range, level, codes, spans }.
   drawLanes() {
     const pen = Player.cleared(this.backdrop, this.trace);
     const { lanes, time } = this.clip;
@@ -333,17 +343,20 @@ class Player {
       const range = this.drawLane(pen, lane, xs, first, top + 1, tall - 3);
       pen.restore();
       Object.assign(pen, { fillStyle: this.colour("muted"), textAlign: "left", textBaseline: "middle" });
-      pen.fillText(lane.name, 0, top + tall / 2, this.gutter - (range ? 34 : 6));
+      pen.fillText(lane.name, 0, top + tall / 2, this.gutter - (range && tall < 40 ? 34 : 6));
       pen.textAlign = "right";
       if (range) pen.fillText(+range[1].toPrecision(2), this.gutter - 4, top + Math.min(8, tall / 2));
       if (range && tall > 60) pen.fillText(+range[0].toPrecision(2), this.gutter - 4, top + tall - 8);
       top += tall;
     }
     const [from, to] = this.window;
-    for (const share of to > from ? [0, 0.25, 0.5, 0.75, 1] : []) {
-      const at = from + share * (to - from);
-      pen.textAlign = share === 0 ? "left" : share === 1 ? "right" : "center";
-      pen.fillText(`${at.toFixed(to - from < 4 ? 2 : 1)} s`, this.xOf(at), height - 8);
+    const decade = 10 ** Math.floor(Math.log10((to - from) / 8));
+    const step = decade * [1, 2, 5, 10].find((times) => times * decade >= (to - from) / 8);
+    for (let tick = Math.ceil(from / step); to > from && tick * step <= to; tick++) {
+      const x = this.xOf(tick * step);
+      pen.textAlign = x > width - 24 ? "right" : "center";
+      pen.fillRect(x - 0.5, height - Player.AXIS, 1, 3);
+      pen.fillText(`${+(tick * step).toFixed(3)} s`, x, height - 7);
     }
   }
 
@@ -362,10 +375,8 @@ class Player {
     const yOf = (value) => top + tall * (1 - (value - low) / (high - low));
     pen.fillStyle = this.colour("muted");
     for (let x = 0; level && x < this.trace.clientWidth; x += 8) pen.fillRect(x, yOf(level), 3, 0.75);
-    let keyAt = this.gutter + 6;
-    for (const { values, colour, name } of series) {
-      Object.assign(pen, { strokeStyle: colour, fillStyle: colour, lineWidth: 1.25 });
-      Object.assign(pen, { textAlign: "left", lineCap: "round" });
+    for (const { values, colour } of series) {
+      Object.assign(pen, { strokeStyle: colour, lineWidth: 1.25, lineCap: "round" });
       pen.beginPath();
       xs.forEach((x, i) => {
         if (!Number.isFinite(values[first + i])) return;
@@ -373,8 +384,6 @@ class Player {
         pen.lineTo(x, yOf(values[first + i]));
       });
       pen.stroke();
-      if (name) pen.fillText(name, keyAt, top + 10);
-      keyAt += pen.measureText(name).width + 20;
     }
     return !range && known.length > 0 && [low, high];
   }

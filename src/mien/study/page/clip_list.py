@@ -8,7 +8,7 @@ import pandas as pd
 from mien import report
 from mien.report import Markup, heading, paragraph
 from mien.report.player import player
-from mien.study.page.results import StudyResults
+from mien.study.page.results import StudyResults, each_once
 
 _MAX_CHOICES = 200
 _FORMATS = {**dict.fromkeys(("start", "end"), "{:.1f}".format), "steps": "{:.0f}".format}
@@ -115,11 +115,14 @@ def left_out(results: StudyResults) -> Iterator[str]:
             choices.setdefault(f"{row.file}{stretch}", []).append(picture)
     if choices:
         yield heading("Pick a face")
-        yield paragraph("Put the subject's number in the design's individual column, and rerun.")
+        yield paragraph(
+            "Run mien review on the results folder and click the subject's face. Or put its number "
+            "in the design's individual column, and rerun."
+        )
     for name, pictures in list(choices.items())[:_MAX_CHOICES]:
         yield paragraph(report.strong(name)) + report.gallery(pictures)
     if len(excluded):
-        counts = excluded["excluded"].value_counts()
+        counts = each_once(excluded)["excluded"].value_counts()
         yield report.bullets(f"{count} \u00d7 {why}" for why, count in counts[:10].items())
         rows = excluded.assign(file=linked(results, excluded["file"]))
         yield report.table(rows.rename(columns={"excluded": "why"}), formats=_FORMATS)

@@ -47,8 +47,9 @@ def _subjects(results: StudyResults) -> Drawing:
     factors = sorted(analysis.factors[:2], key=lambda f: not analysis.varies_within_subjects(f))
     x, hue = (*factors, "", "")[:2]
     panels = [_panel(results, measure, x, hue) for measure in results.shown]
-    by_subject = "Dots are clips, and rings each subject's mean."
-    caption = by_subject if "subject" in analysis.rows else "Each ring is a clip."
+    repeats = panels[0].clips.duplicated(["subject", "x", "hue"]).any()
+    caption = "Dots are clips, and rings each subject's mean." if repeats else "Rings are clips."
+    caption += " Lines join those of one subject." * bool(x and analysis.varies_within_subjects(x))
     caption += " Squares are the model's means with 95% intervals." * bool(analysis.fits and x)
     if any(np.isfinite(panel.noise_floor) for panel in panels):
         caption += (
@@ -57,7 +58,7 @@ def _subjects(results: StudyResults) -> Drawing:
     svg = svg_of(figure := subjects_figure(panels, x, hue))
     rows = results.sample.clips.to_dict("records")
     spots = [(x, y, title(rows[row]), anchor(results, row)) for x, y, row in dot_places(figure)]
-    return Drawing(svg, f"{caption} Click a dot to see its clip.", spots)
+    return Drawing(svg, f"{caption} Click a clip to see it.", spots)
 
 
 def _panel(results: StudyResults, measure: Response, x: str, hue: str) -> Panel:

@@ -121,7 +121,8 @@ def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str
         is_ratio = slope["effect"] != "slope"
         way = "rose" if slope["estimate"] > is_ratio else "fell"
         change = way if clear else "did not clearly change"
-        size = _with_interval(slope["estimate"], slope["lower"], slope["upper"])
+        spelled = _ratio_with_interval if is_ratio else _with_interval
+        size = spelled(slope["estimate"], slope["lower"], slope["upper"])
         figures = f"{slope['effect'].capitalize()} {size}; {statistic}."
         return f"{what} {change} with {term}", figures
     means = results.analysis.fits[measure].marginal_means(term).set_index(term)["estimate"]
@@ -143,13 +144,18 @@ def _with_interval(estimate: float, lower: float, upper: float) -> str:
     return f"{estimate:.{decimals}f} (95% CI {lower:.{decimals}f} to {upper:.{decimals}f})"
 
 
+def _ratio_with_interval(estimate: float, lower: float, upper: float) -> str:
+    """Shared decimals would round the lower end of a wide interval to 0."""
+    return f"{number(estimate)} (95% CI {number(lower)} to {number(upper)})"
+
+
 def _difference(pair: pd.Series, measure: Response) -> str:
     """A contrast, turned so that it is positive: a ratio if that is what was tested."""
     sign = 1 if pair["estimate"] >= 0 else -1
     if pd.notna(pair.get("ratio")):
         ends = sorted(pair[["ratio_lower", "ratio_upper"]] ** sign)
         size = "odds " * (measure.kind == "share") + "ratio "
-        size += _with_interval(pair["ratio"] ** sign, *ends)
+        size += _ratio_with_interval(pair["ratio"] ** sign, *ends)
     else:
         ends = sorted(sign * pair[["lower", "upper"]])
         size = f"difference {_with_interval(sign * pair['estimate'], *ends)}"

@@ -13,7 +13,7 @@ from mien.study.clip_signals import split_total
 from mien.study.corrections import disclose
 from mien.study.outcomes import BESIDE, PRIMARY
 from mien.study.page.ethograms import event_methods
-from mien.study.page.results import StudyResults
+from mien.study.page.results import StudyResults, each_once
 
 _MODELS = {
     "amount": "with a log link and a spread proportional to the mean",
@@ -83,7 +83,7 @@ def _counting(results: StudyResults) -> Iterator[str]:
     used, rows = results.sample.included, results.analysis.rows
     subjects = f", from {used['subject'].nunique()} subjects" if "subject" in used else ""
     yield from disclose(results.edits)
-    yield f"Of {len(results.sample.clips)} clips, {len(used)} were used{subjects}."
+    yield f"Of {len(each_once(results.sample.clips))} clips, {len(used)} were used{subjects}."
     if len(rows) < len(used):
         yield (
             "Views of the same trial were averaged, weighted by their usable length, which left "

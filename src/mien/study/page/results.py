@@ -11,6 +11,17 @@ from mien.study.clip_table import Sample
 from mien.study.outcomes import BESIDE, PRIMARY, Response
 
 
+def each_once(clips: pd.DataFrame) -> pd.DataFrame:
+    """A row for each clip. In clips.csv, one that waits for a pick has a row for every face."""
+    same = clips.filter(["file", "start", "end", "subject", "excluded"]).duplicated()
+    return clips[~same | (clips["excluded"] == "")]
+
+
+def tally(clips: pd.DataFrame) -> str:
+    """How many clips are used, as in "10 of 14"."""
+    return f"{(clips['excluded'] == '').sum()} of {len(each_once(clips))}"
+
+
 @dataclass(frozen=True)
 class StudyResults:
     """`tables` are those of stats/, and `remarks` the warnings about each file."""

@@ -12,7 +12,7 @@ from mien.study.page.ethograms import ethograms
 from mien.study.page.figures import Drawing
 from mien.study.page.findings import Finding
 from mien.study.page.methods import describe_model, methods
-from mien.study.page.results import StudyResults
+from mien.study.page.results import StudyResults, tally
 from mien.study.page.terms import Glossary
 from mien.study.r_script import SCRIPT
 
@@ -71,7 +71,7 @@ def _findings(results: StudyResults, found: list[Finding], drawings: Drawings) -
     yield _figure(drawings, "regions")
     if "confusion" in results.tables:
         counts = results.tables["confusion"].pivot(index="truth", columns="predicted")["clips"]
-        counts = counts.add_prefix("called ").reset_index()
+        counts = counts.add_prefix("predicted: ").reset_index()
         caption = "How far balanced accuracy drops when one outcome's values are shuffled."
         yield details(
             "What the classifier got right, and what it leaned on",
@@ -101,13 +101,13 @@ def _checks(results: StudyResults, drawings: Drawings) -> Iterator[str]:
 
 def _sample(results: StudyResults) -> Iterator[str]:
     clips, used, analysis = results.sample.clips, results.sample.included, results.analysis
-    figures = {"clips used": f"{len(used)} of {len(clips)}"}
+    figures = {"clips used": tally(clips)}
     if "subject" in used:
         figures["subjects"] = f"{used['subject'].nunique()} of {clips['subject'].nunique()}"
     if (used["end"] > used["start"]).any():
         coverage = used[clip_list.coverage_column(results)]
         minutes = (used["duration"] * coverage).sum() / 60
-        figures["usable minutes"] = report.format_number(minutes)
+        figures["usable minutes"] = f"{minutes:.1f}"
         figures["median coverage"] = f"{coverage.median():.0%}"
     if used["noise_floor"].notna().any():
         figures["median noise floor"] = report.format_number(used["noise_floor"].median())

@@ -36,7 +36,7 @@ class Glossary:
         """The parts, with a side note after each one that brings in a term."""
         for part in parts:
             yield part
-            text = Markup(_TAG.sub(" ", part)).unescape().casefold().replace("_", " ")
+            text = re.sub(r"[\s_]+", " ", Markup(_TAG.sub(" ", part)).unescape().casefold())
             new = [term for term in self._unexplained if _occurs(term, text)]
             if new:
                 lines = (strong(term) + f": {self._unexplained.pop(term)}. " for term in new)
