@@ -30,7 +30,9 @@ UNEVEN = np.cumsum(np.resize([0.04, 0.04, 0.055, 0.09], 60)) - 0.04
 PHONE = Motion(pan=0.5, seed=3)
 COPIES = ("stretch", "region", "clip", "points", "split", "join", "events")
 PLAYER = "(await import('./clip.js')).player"
-LIMIT = "new Promise((_, fail) => setTimeout(fail, 100000, Error('never came true')))"
+PATIENCE = 600_000  # milliseconds; every wait is for a condition, and this only ends a hang
+LIMIT = f"new Promise((_, fail) => setTimeout(fail, {PATIENCE}, Error('never came true')))"
+LAID_OUT = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 def render(folder):
@@ -63,8 +65,9 @@ class Review:
     def __init__(self, folder, browser, stack):
         self.folder, self.out, self.stack, self.faults = folder, folder / "out", stack, []
         self.context = browser.new_context(viewport={"width": 1100, "height": 700})
-        self.context.set_default_timeout(100_000)
+        self.context.set_default_timeout(PATIENCE)
         self.context.on("weberror", lambda error: self.faults.append(str(error.error)))
+        self.context.on("dialog", lambda dialog: dialog.accept())
         self.page = self.context.new_page()
         self.start()
 
@@ -97,6 +100,7 @@ class Review:
             self.until(f"{PLAYER}.playing || !{PLAYER}.loading")
 
     def on_screen(self, place):
+        self.page.evaluate(LAID_OUT)  # a stage that changed its size is drawn anew only then
         x, y = self.page.evaluate(f"async (at) => {PLAYER}.toStage(at)", list(map(float, place)))
         box = self.page.locator("#player-face").bounding_box()
         return box["x"] + x, box["y"] + y
@@ -212,12 +216,17 @@ def each_correction_reaches_the_table(review):
     review.open("pair")
     page.mouse.click(*review.on_screen([1.5 * SIDE, SIDE / 2]))
     review.saved(1)
+    review.keys(0)
+    assert "beside a gap (a track begins" in page.inner_text("#player-reason")
+    review.keys("Escape")
+    page.wait_for_selector("#clips tr:has-text('subject picked')")
     review.open("stretch")
     review.keys(20, "i", 29, "o")
     review.leave_out("the stretch", "a hand")
     assert "left out" in page.inner_text("#player-reason")
     review.open("region")
     review.leave_out("left_ear", "bandaged")
+    assert page.input_value("#leave-what") == "leave out stretch"
     review.open("clip")
     review.leave_out("the clip", "<b>wrong</b> dog")
     assert "<b>wrong</b>" in page.inner_text("#edits")
@@ -249,6 +258,15 @@ def each_correction_reaches_the_table(review):
     for count, keys in enumerate(([1, "e", "r"], [1, "e", "a"], ["e", 24, "o", "m"]), 4):
         review.keys(*keys)
         review.saved(count)
+    assert "0.80\u20130.88 s to 0.80\u20131.00 s" in page.inner_text("#edits")
+    review.keys("Escape", 9, "i", 14, "o")
+    page.fill("#leave-reason", "the accepted blink is in here")
+    review.keys("Enter")
+    review.saved(7)
+    blinks = f"async () => {PLAYER}.clip.events.filter((e) => e.name == 'blink').length"
+    assert page.evaluate(blinks) == 1
+    review.keys("u")
+    review.saved(6)
 
     after = review.update()
     assert after.loc["pair", "E_left_ear"] == before.loc["pair", "E_left_ear"].max()
@@ -273,6 +291,7 @@ def labels_are_what_training_reads(review):
         review.keys("l")
     review.until(f"{PLAYER}.shown.frame == {(frame := answer.value.json()['next'])}")
     review.drag(tip := review.point("left_ear_tip"), tip + 10)
+    assert review.page.locator("#guide polyline[style*='stroke-width: 16']").count() == 1
     with review.page.expect_response("**/label") as answer:
         review.keys("Enter")
     assert abs(answer.value.json()["next"] - frame) > 2
@@ -280,6 +299,19 @@ def labels_are_what_training_reads(review):
     assert label.faces[0, DOG.points.index("left_ear_tip")] == pytest.approx(tip + 10, abs=1)
     assert number_in(label.read()[16, [16, 48], 1]) == frame
     assert len(find_inputs(review.folder, out=review.out)) == len(COPIES) + 2
+
+
+def asking_whose_clip_it_is_ends_its_blindness_alone(review):
+    review.open("pair")
+    review.page.click("#name")
+    review.page.wait_for_selector("#facts:text-is('Dog pair')")
+    review.keys(10, "b")
+    review.saved(2)
+    assert read_edits(review.out / "edits.csv")[-1].blind == "no"
+    review.keys("u")
+    review.saved(1)
+    review.open("clip")
+    assert review.page.inner_text("#facts") == ""
 
 
 def a_second_tab_a_reload_a_killed_server_and_a_moved_folder(review):
@@ -338,6 +370,25 @@ def the_design_shows_its_errors_in_place_and_updates_the_results(review):
     assert region["E_left_ear"] > 0.3  # since that edit was undone
 
 
+def the_report_prints_whole_and_without_broken_words(review):
+    page = review.page
+    page.goto((review.out / "report.html").as_uri())
+    spare = "[...document.querySelectorAll('.scroll')].map((s) => s.clientWidth - s.scrollWidth)"
+    broken = """[...document.querySelectorAll('th, td')].flatMap((cell) => {
+        const texts = document.createNodeIterator(cell, NodeFilter.SHOW_TEXT), found = [];
+        for (let text; (text = texts.nextNode()); )
+            for (const word of text.data.matchAll(/[a-z]+/gi)) {
+                const range = new Range();
+                range.setStart(text, word.index), range.setEnd(text, word.index + word[0].length);
+                if (range.getClientRects().length > 1) found.push(word[0]);
+            }
+        return found;
+    })"""
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4, within its margins
+    assert (min(page.evaluate(spare)), page.evaluate(broken)) == (0, [])
+
+
 def test_a_whole_review(review):
     """One test, since each step builds on the last, and parallel runs would part them."""
     only_the_printed_address_is_answered_and_only_with_the_apps_own_files(review)
@@ -345,5 +396,7 @@ def test_a_whole_review(review):
     points_and_picture_agree_on_turned_video_of_uneven_rate(review)
     each_correction_reaches_the_table(review)
     labels_are_what_training_reads(review)
+    asking_whose_clip_it_is_ends_its_blindness_alone(review)
     a_second_tab_a_reload_a_killed_server_and_a_moved_folder(review)
     the_design_shows_its_errors_in_place_and_updates_the_results(review)
+    the_report_prints_whole_and_without_broken_words(review)

@@ -1,8 +1,6 @@
 """`mien review`."""
 
 import argparse
-import threading
-import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,14 +21,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Serve the app until Ctrl-C."""
     from mien.batch.runner import use_one_thread
-    from mien.review.server import serve
+    from mien.review.server import open_in_browser, serve
     from mien.review.session import Session
 
     def announce(address: str) -> None:
         print(address, flush=True)
         shared.say("Open that address. Each correction is saved at once; Ctrl-C stops the app.")
-        if not arguments.no_browser:  # some browsers' commands return only when they are closed
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        if not arguments.no_browser:
+            open_in_browser(address)
 
     use_one_thread()
     session = Session(arguments.results, arguments.inputs, arguments.design)

@@ -47,7 +47,7 @@ def edit_for(view: ClipView, asked: Mapping[str, Any]) -> Edit:
     if action == Action.JOIN:
         other = _anchor(view, asked.get("other"), asked, exact=False)
         cells["to_time"], cells["to_x"], cells["to_y"] = other
-    blind = "no" if view.session.revealed else "yes"
+    blind = "no" if view.session.revealed or view.clip.code in view.session.named else "yes"
     edit = Edit(view.clip.file, action, recording=recording_of(view.tracks), blind=blind)
     edit = replace(edit, **cells)
     _check(view, edit)

@@ -12,7 +12,7 @@ import xarray as xr
 
 from mien.batch.cache import tracks_path
 from mien.batch.inputs import TRACKS, Input
-from mien.core.edits import Action, Edit, apply_edits, places
+from mien.core.edits import SAME_FRAME, Action, Edit, apply_edits, places
 from mien.core.errors import InputError, MienError, collecting_notices
 from mien.core.events import Coding
 from mien.core.tracks import scheme_of
@@ -20,7 +20,7 @@ from mien.io.track_files import read
 from mien.measure.expression import REASONS
 from mien.measure.movement import measure_movement
 from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, face_series, true_runs
-from mien.report.player import drawing_of
+from mien.report.player import MEANINGS, drawing_of
 from mien.review.session import Clip, Session, stamp_of
 from mien.study.clip_events import RecordingEvents
 from mien.study.clips import series_within, stretch_of
@@ -97,17 +97,21 @@ class ClipView:
         present = np.isfinite(self.confidence[shown, : self.edited.tracks.sizes["individual"]])
         entry, attrs = session.study.inputs.get(self.clip.file), self.tracks.attrs
         notes = self.choice.notes + self.decision.notes
+        shape = self.scheme and self.scheme.shape
+        if not present.any():
+            notes.append("no face was found")
         if not entry:
             notes.append("the video is not where it was; start mien review with --inputs FOLDER")
         return {
             "code": self.clip.code,
             "version": self.version,
-            "labels": session.labels(self.clip),
+            "labels": session.labels(self.clip) or session.subject_label(self.clip),
             "time": _plain(self.time[shown], 4),
             "size": [int(attrs.get(side, 0)) for side in ("width", "height")],
             "filmed": bool(entry and not entry.is_tracks),
             "scheme": drawing_of(self.scheme, every_point=True),
             "points": self.scheme.points if self.scheme else [],
+            "shape": None if shape is None else _plain(shape[:, :2], 3),
             "faces": [
                 {"name": name, "runs": true_runs(own).tolist()}
                 for name, own in zip(self.names, present.T, strict=False)
@@ -119,6 +123,8 @@ class ClipView:
             "barred": session.discreet(self.decision.barred, self.clip),
             "notes": notes,
             "threshold": MIN_CONFIDENCE,
+            "meanings": MEANINGS,
+            "excluded": self.stretch.excluded.astype(int).tolist(),
             "edits": self._edit_lines(),
             **self._traces,
             **self._events,
@@ -179,7 +185,8 @@ class ClipView:
 
     @property
     def _events(self) -> dict[str, Any]:
-        start, end = self.time[self.records[[0, -1]]]
+        """Whole, as they are judged; but none that lies outside the frames that count."""
+        kept = self.time[self.stretch.kept]
         judged = {(e.what, at) for e in self.edited.placed for at in (e.start, e.to_start)}
         events = [
             {"name": name, "start": span[0], "end": span[1], "confidence": confidence}
@@ -188,7 +195,7 @@ class ClipView:
             for span, confidence in zip(
                 bouts.spans.tolist(), _plain(bouts.confidence, 3), strict=True
             )
-            if span[1] > start and span[0] <= end
+            if np.diff(np.searchsorted(kept, np.subtract(span, SAME_FRAME))).item()
         ]
         return {"behaviours": list(self.coding), "events": sorted(events, key=lambda e: e["start"])}
 
@@ -212,6 +219,8 @@ def _words(edit: Edit) -> str:
         when = f"{edit.start:.2f}\u2013{edit.end:.2f} s"
     elif edit.action == Action.REGION:
         when = "throughout"
+    if edit.action == Action.MOVE_EVENT:
+        when += f" to {edit.to_start:.2f}\u2013{edit.to_end:.2f} s"
     reason = f"({edit.reason})" * bool(edit.reason)
     return " ".join(filter(None, [edit.action, edit.what, when, reason]))
 

@@ -7,6 +7,7 @@ browser lack. A request never names a file: it names a clip, which the study's r
 import secrets
 import socket
 import threading
+import webbrowser
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -89,6 +90,18 @@ class Api:
         """Show groups, conditions and names, until the server stops."""
         self.session.revealed = True
         return self.state()
+
+    def open_report(self, body: Json) -> Json:
+        """Have the browser open the report's file, which shows the groups too."""
+        from mien.study.page import REPORT
+
+        open_in_browser((self.session.out / REPORT).as_uri())
+        return self.reveal(body)
+
+    def name(self, code: str, body: Json) -> Json:
+        """Show whose clip this one is."""
+        self.session.named.add(code)
+        return self.clip(code)
 
     def update(self, body: Json) -> Json:
         """Run the study again."""
@@ -181,6 +194,11 @@ class Api:
         return self.propose(code, body)
 
 
+def open_in_browser(address: str) -> None:
+    """On a thread, since some browsers' commands return only when they are closed."""
+    threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+
 def _jpeg(frame: Frame, side: int | None, quality: int) -> bytes:
     picture = cv2.cvtColor(frame.whole(side)[0], cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
@@ -223,9 +241,9 @@ def build_app(api: Api, port: int, token: str) -> Starlette:
         "api/clips/{code}/{kind}/{frame:int}.jpg": api.picture,
     }
     writes = {"api/reveal": api.reveal, "api/update": api.update, "api/design": api.set_design}
-    writes |= {
-        f"api/clips/{{code}}/{n}": getattr(api, n) for n in ("edit", "undo", "propose", "label")
-    }
+    writes["api/report"] = api.open_report
+    for name in ("edit", "undo", "name", "propose", "label"):
+        writes[f"api/clips/{{code}}/{name}"] = getattr(api, name)
     routes = [route("GET", *pair) for pair in reads.items()]  # type: ignore[arg-type]
     routes += [route("POST", *pair) for pair in writes.items()]
     return Starlette(routes=routes, exception_handlers={404: lambda *_: _refusal()})

@@ -1,6 +1,7 @@
 """A results folder under review: its clips, its edits, and the run that updates it.
 
-All that the user decides is on disk at once. Only `revealed` and a run's progress are not.
+All that the user decides is on disk at once. Only what has been revealed, and a run's progress,
+are not.
 """
 
 import hashlib
@@ -18,19 +19,20 @@ from filelock import FileLock
 from mien.batch.inputs import Input, find_inputs
 from mien.batch.results_folder import SHEET, without_folders
 from mien.batch.runner import Batch
-from mien.core.edits import Edit
+from mien.core.edits import Action, Edit
 from mien.core.errors import InputError, MienError, UsageError
 from mien.io.edits import EDITS
 from mien.io.tables import read_table
 from mien.study.clip_events import Behaviours, load_behaviours
 from mien.study.clip_table import FAILED, NOT_IN_DESIGN
-from mien.study.corrections import LEFT_OUT, MISFIT, load_edits
+from mien.study.corrections import LEFT_OUT, MISFIT, load_edits, subject_of
 from mien.study.design import ALIASES
 from mien.study.record import RECORD, Call, Record, digest, read_record
 
 _LOCK = ".mien-edits-lock"
 # The list's order. Within each, the clips with least coverage and confidence come first.
 STATES = DECIDE, UNUSED, USED, DECIDED = "needs a decision", "unusable", "used", "left out"
+PICKED = "subject picked"  # since the last run; the clip keeps its place in the list
 
 
 class ChangedError(MienError):
@@ -71,6 +73,7 @@ class Session:
 
     def __init__(self, out: Path, inputs: Sequence[Path] = (), design: Path | None = None) -> None:
         self.out, self.revealed = out.absolute(), False
+        self.named: set[str] = set()  # clips whose subject's name was asked for
         self.update: dict[str, Any] = {"running": False, "share": 0.0, "error": "", "lines": []}
         self._inputs, self._design, self._starting = list(inputs), design, threading.Lock()
         self._study = lru_cache(1)(lambda stamp: _Study(read_record(out), self))
@@ -88,7 +91,8 @@ class Session:
     @property
     def version(self) -> str:
         """Changes whenever a page should be drawn again."""
-        return repr([stamp_of(self.out / RECORD), stamp_of(self.out / EDITS), self.revealed])
+        design = self._design or self.study.record.call.design or self.out / SHEET
+        return repr([*map(stamp_of, (self.out / RECORD, self.out / EDITS, design)), self.revealed])
 
     @property
     def call(self) -> Call:
@@ -142,8 +146,10 @@ class Session:
 
         edits, stale, lines = self.edits_by_file(), self.stale_files(), []
         for clip in sorted(self.study.clips.values(), key=trust):
-            row, why = clip.row, clip.row["excluded"]
+            row, why, state = clip.row, clip.row["excluded"], clip.state
             why = "several faces: pick the subject" if why.startswith("several") else why
+            if clip.faces > 1 and clip.file in stale and _is_picked(clip, edits.get(clip.file, ())):
+                state, why = PICKED, "update the results to measure it"
             lines.append(
                 {
                     n: row[n] if clip.faces == 1 else None
@@ -151,7 +157,7 @@ class Session:
                 }
                 | {
                     "code": clip.code,
-                    "state": clip.state,
+                    "state": state,
                     "why": self.discreet("; ".join(filter(None, [why, *row["notes"]])), clip),
                     "seconds": row["end"] - row["start"] if row["end"] > row["start"] else None,
                     "edits": len(edits.get(clip.file, ())),
@@ -167,6 +173,10 @@ class Session:
         named = {"file": clip.file, "subject": clip.row["subject"], **clip.row["labels"]}
         return named if self.revealed else {}
 
+    def subject_label(self, clip: Clip) -> dict[str, Any]:
+        """The subject's name, if it was asked for. It may be needed to tell which face is meant."""
+        return {"subject": clip.row["subject"]} if clip.code in self.named else {}
+
     def start_update(self) -> None:
         """Run the study again on another thread, unless that is under way."""
         with self._starting:
@@ -175,6 +185,7 @@ class Session:
                 threading.Thread(target=self._run, daemon=True).start()
 
     def _run(self) -> None:
+        from mien.study.page.results import tally
         from mien.study.pipeline import run_study
 
         try:
@@ -186,7 +197,7 @@ class Session:
                 )
             batch = Batch(on_progress=lambda share: self.update.update(share=share))
             study = run_study(**vars(call), out=self.out, batch=batch)
-            used = f"{(study.clips['excluded'] == '').sum()} of {len(study.clips)} clips used."
+            used = f"{tally(study.clips)} clips used."
             self.update["lines"] = [used, *map(without_folders, study.findings)]
         except MienError as error:
             self.update["error"] = without_folders(str(error))
@@ -245,6 +256,11 @@ def stamp_of(path: Path) -> tuple[int, ...]:
     """Changes when the file does."""
     status = path.stat() if path.exists() else None
     return (status.st_mtime_ns, status.st_size, status.st_ino) if status else ()
+
+
+def _is_picked(clip: Clip, edits: Sequence[Edit]) -> bool:
+    own = ("", subject_of(clip.row))
+    return any(edit.action == Action.PICK and edit.subject.casefold() in own for edit in edits)
 
 
 def _is_filled_in(sheet: Path) -> bool:

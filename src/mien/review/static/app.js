@@ -1,5 +1,5 @@
 // The header, the choice of page, and noticing what changes on disk.
-import { $, ask, complain, inTurn } from "./common.js";
+import { $, ask, complain, inTurn, say } from "./common.js";
 import { pressInClip, showClip, leaveClip } from "./clip.js";
 import { showDesign } from "./design.js";
 import { showList } from "./list.js";
@@ -22,7 +22,7 @@ async function showPage() {
 async function take(next) {
   const [before, { update, stale, revealed }] = [state, next];
   state = next;
-  $("blind").textContent = revealed ? "Not blind" : "Blind: groups, conditions and names are hidden";
+  $("blind").textContent = revealed ? "Not blind" : "Blind: groups and names are hidden";
   $("reveal").hidden = revealed;
   $("stale").textContent = update.running
     ? update.share < 1 ? "Measuring" : "Statistics and report"
@@ -35,7 +35,7 @@ async function take(next) {
     const [used, ...findings] = update.lines;
     const text = update.error
       ? `Not updated: ${update.error}`
-      : [`Updated: ${used} Open report.html in the results folder.`, ...findings].join("\n");
+      : [`Updated: ${used}`, ...findings].join("\n");
     Object.assign($("outcome"), { textContent: text, hidden: false });
     $("outcome").classList.toggle("bad", Boolean(update.error));
   }
@@ -47,11 +47,14 @@ async function poll() {
   setTimeout(poll, state.update.running ? POLL / 4 : POLL);
 }
 
-const reveal = () => inTurn(async () => take(await ask("reveal", {})));
+const reveal = async (address) => take(await ask(address, {}));
+const agrees = (question) => state.revealed || confirm(`${question} Later corrections are recorded as not blind.`);
 
-$("reveal").onclick = () =>
-  confirm("Show groups, conditions and file names? Later corrections are recorded as not blind.") && reveal();
-$("design-reveal").onclick = reveal;
+$("reveal").onclick = () => agrees("Show groups, conditions and file names?") && $("design-reveal").onclick();
+$("design-reveal").onclick = () => inTurn(() => reveal("reveal"));
+$("report").onclick = () =>
+  agrees("The report shows groups, conditions and file names. Open it?") &&
+  inTurn(() => reveal("report").then(() => say("Opening report.html, which is in the results folder.")));
 $("update").onclick = () =>
   inTurn(async () => {
     $("outcome").hidden = true;

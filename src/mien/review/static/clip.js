@@ -33,6 +33,7 @@ async function take(next) {
   clip = { ...next, key: JSON.stringify([next.code, next.version, next.labels]) };
   chosenEvent = clip.events.find((one) => !fresh && one.name === chosenEvent?.name && one.start === chosenEvent.start);
   if (fresh || !clip.faces.some(({ name }) => name === chosenFace)) chosenFace = null;
+  if (fresh) $("leave-out").reset();
   points.take(clip, fresh);
   drawSide();
   const footage = forPlayer(clip, player);
@@ -81,6 +82,7 @@ function drawSide() {
   const doubt = clip.doubt && `${clip.doubt.replace(/; pick one.*/, "")}: click the subject's face`;
   const notes = [clip.barred, doubt, ...clip.notes].filter(Boolean);
   $("notes").textContent = notes.map((note) => `${note[0].toUpperCase()}${note.slice(1)}.`).join("\n");
+  $("name").hidden = "subject" in clip.labels || clip.faces.length < 2;
   $("faces").replaceChildren(
     ...clip.faces.map(({ name }) => {
       const own = clip.pieces.includes(name);
@@ -184,6 +186,7 @@ async function turn(way) {
 }
 
 const BUTTONS = {
+  name: [null, () => send("name", () => ({}), "Corrections to this clip now count as not blind.")],
   previous: ["p", () => turn(-1)],
   next: ["n", () => turn(1)],
   back: [null, () => player.jump(player.frame - 1)],
@@ -218,12 +221,14 @@ const KEYS = {
 };
 
 export function pressInClip(event) {
-  const { key, target } = event;
+  const { target, shiftKey } = event;
+  // Caps Lock changes nothing.
+  const key = event.key.length > 1 ? event.key : event.key[shiftKey ? "toUpperCase" : "toLowerCase"]();
   if (!clip || !player.shown || (target.matches("button, a") && [" ", "Enter"].includes(key))) return false;
   const held = event.ctrlKey || event.metaKey || event.altKey;
   const action = held ? key === "z" && KEYS.u : KEYS[key];
   if (action) action();
-  return Boolean(action) || (!held && player.press(event));
+  return Boolean(action) || (!held && player.press({ key, shiftKey }));
 }
 
 for (const [id, [, action]] of Object.entries(BUTTONS)) {
@@ -235,7 +240,10 @@ $("leave-out").onsubmit = (event) => {
   const [start, end] = choice === CLIP ? [] : (player.marked?.map((frame) => clip.time[frame]) ?? []);
   if (choice === STRETCH && !player.marked) return say("Mark a stretch first, with I and O.", true);
   const what = choice.startsWith("region ") ? choice.slice("region ".length) : "";
-  if (reason.trim()) player.marked = null;
+  if (reason.trim()) {
+    player.marked = null;
+    event.target.reset(); // or the next X would leave out the region or clip that was chosen last
+  }
   $("leave-reason").blur();
   edit(what ? "leave out region" : choice, { what, start, end, reason });
 };

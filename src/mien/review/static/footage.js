@@ -24,7 +24,7 @@ async function fetchPicture(address) {
   return response.status === 204 ? null : createImageBitmap(await response.blob());
 }
 
-function lanesOf({ time, parts, confidence, threshold, events, faces, pieces }) {
+function lanesOf({ time, parts, confidence, threshold, events, excluded, faces, pieces }) {
   const [blue, orange, green, purple] = ["#2b8fd0", ...Player.COLOURS.slice(1)];
   const traces = parts.map(({ name, values, codes }) => {
     return { name: `E ${name}`, weight: name === "face" ? 3 : 1.6, codes, series: [{ values, colour: blue }] };
@@ -33,7 +33,7 @@ function lanesOf({ time, parts, confidence, threshold, events, faces, pieces }) 
   const sure = { name: "confidence", weight: 1.6, series, range: [0, 1], level: threshold };
   const behaviours = [...new Set(events.map(({ name }) => name))].map((name) => {
     const own = events.filter((event) => event.name === name);
-    return { name, weight: 1.1, spans: own.map((e) => ({ ...e, colour: e.yours ? green : orange })) };
+    return { name, weight: 1.1, codes: excluded, spans: own.map((e) => ({ ...e, colour: e.yours ? green : orange })) };
   });
   const isSubject = ({ name }) => pieces.includes(name);
   const listed = [...faces.filter(isSubject), ...faces.filter((face) => !isSubject(face))];

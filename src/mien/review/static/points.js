@@ -8,7 +8,7 @@ const REACH = 12; // screen pixels within which a point is caught
 const CLICK = 3; // a pointer that moves less has not dragged
 const HELP = {
   correct: "Drag a point, or press H over one that cannot be seen. Each is saved at once.",
-  label: "Drag each point to its place; with Shift, its whole region. H hides or shows one.",
+  label: "Drag each point to its place, as on the face below; with Shift, its whole region. H hides or shows one.",
 };
 
 export class Points {
@@ -63,7 +63,7 @@ export class Points {
   drawSide() {
     const { mode, labels, clip } = this;
     const saved = this.player.shown?.frame in labels;
-    const count = `${Object.keys(labels).length} frames labelled${saved ? ", this one too" : ""}.`;
+    const count = `Frames labelled: ${Object.keys(labels).length}${saved ? ", this one too" : ""}.`;
     for (const id of Object.keys(HELP)) {
       Object.assign($(id), { ariaPressed: mode === id, disabled: !clip.points.length || (id === "label" && !clip.filmed) });
     }
@@ -71,6 +71,23 @@ export class Points {
     $("point-help").textContent = mode === "label" ? `${HELP.label} ${count}` : (HELP[mode] ?? "");
     $("label-tools").hidden = mode !== "label";
     $("remove-label").disabled = !saved;
+    this.drawGuide();
+  }
+
+  // A typical face, on which the point under the pointer stands out.
+  drawGuide() {
+    const { shape, scheme } = this.clip;
+    if (this.mode !== "label" || !shape) return $("guide").replaceChildren();
+    const stroke = (members, width) => {
+      const line = document.createElementNS($("guide").namespaceURI, "polyline");
+      line.setAttribute("points", [members[0], ...members].map((point) => shape[point]).join(" "));
+      Object.assign(line.style, { stroke: Player.regionColour(scheme, members[0]), strokeWidth: width });
+      return line;
+    };
+    const dots = shape.map((_, point) => stroke([point], point === this.point ? 16 : 5));
+    $("guide").replaceChildren(...scheme.outlines.map((line) => stroke(line, 1)), ...dots);
+    const { x, y, width, height } = $("guide").getBBox();
+    $("guide").setAttribute("viewBox", [x - width / 16, y - height / 16, (9 * width) / 8, (9 * height) / 8]);
   }
 
   faceUnder(event) {
@@ -114,7 +131,7 @@ export class Points {
       const { regions } = this.clip.scheme;
       const moves = (own) => own === point || (held.whole && regions[own] === regions[point]);
       const points = held.subject.points.map(([x, y], own) => (moves(own) ? [x + dx, y + dy] : [x, y]));
-      const moved = { points, hidden: held.subject.hidden.filter((own) => own !== point) };
+      const moved = { points, hidden: held.subject.hidden.filter((own) => !moves(own)) };
       if (this.mode === "label") this.drafts[player.shown.frame] = moved;
       else this.moving = moved;
     }
