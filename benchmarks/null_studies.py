@@ -1,6 +1,7 @@
 """Are the default tests calibrated, do the intervals cover, and is the power that of R's models?
 
 Usage: python benchmarks/null_studies.py [DESIGN ...] [--null N] [--real N] [--against-r N]
+       [--size-in-r N]
 
 Each design of study_designs.py is simulated without an effect, and again with one. `--against-r`
 needs Rscript, lmerTest and glmmTMB. Exit status 1 means that a figure is outside its limits.
@@ -26,7 +27,8 @@ from mien.stats.reml import UntestableError
 SHUFFLES = 199
 
 # glmmTMB has only z tests, which reject too often in such small studies, so its z is read as a t,
-# with the n - p in place of n that REML would give. Each study prints its p and its estimate.
+# with the n - p in place of n that REML would give. Each study prints that p, the p that R itself
+# shows, and its estimate.
 R_POWER = """
 suppressMessages({library(lmerTest); library(glmmTMB)})
 options(contrasts = c("contr.sum", "contr.poly"))
@@ -38,7 +40,8 @@ p <- function(d) {
   if (family == "log") d$y <- log(d$y)
   if (family %in% c("linear", "log")) {
     lenient <- lmerControl(check.nobs.vs.nlev = "ignore", check.nobs.vs.nRE = "ignore")
-    return(c(anova(lmer(model, d, weights = w, control = lenient))[term, "Pr(>F)"], NA))
+    own <- anova(lmer(model, d, weights = w, control = lenient))[term, "Pr(>F)"]
+    return(c(own, own, NA))
   }
   fit <- switch(family,
     share = glmmTMB(model, d, binomial, weights = ceiling(w / 2)),
@@ -47,7 +50,7 @@ p <- function(d) {
   )
   row <- coef(summary(fit))$cond[paste0(term, 1), ]
   subjects <- length(unique(d$subject)); df <- subjects - 1 - grepl("group", given[2])
-  c(2 * pt(-abs(row[["z value"]]) * sqrt(df / subjects), df), -2 * row[["Estimate"]])
+  c(2 * pt(-abs(row[["z value"]]) * sqrt(df / subjects), df), row[[4]], -2 * row[["Estimate"]])
 }
 studies <- read.csv(given[1], stringsAsFactors = TRUE)
 cat(suppressMessages(suppressWarnings(sapply(split(studies, studies$study), p))))
@@ -104,7 +107,7 @@ def simulate(design, effect, count, random):
     return studies, pd.DataFrame(rows)
 
 
-def power_in_r(design, studies):
+def tested_in_r(design, studies):
     fixed = design.formula.partition(" + (")[0]
     with tempfile.TemporaryDirectory() as folder:
         data, script = Path(folder, "studies.csv"), Path(folder, "power.R")
@@ -113,7 +116,35 @@ def power_in_r(design, studies):
         given = [data, f"y ~ {fixed} + {design.r_model}", design.term, design.r_family]
         printed = subprocess.check_output(["Rscript", script, *given], text=True)
     values = pd.to_numeric(pd.Series(printed.split()), errors="coerce").to_numpy()
-    return pd.DataFrame(values.reshape(-1, 2), columns=["p", "estimate"]).dropna(subset="p")
+    found = pd.DataFrame(values.reshape(-1, 3), columns=["R", "R's own p", "estimate"]).dropna(
+        subset="R"
+    )
+    ours = (fit(design, studies[i]).anova.set_index("term")["p"][design.term] for i in found.index)
+    return found.assign(mien=list(ours))
+
+
+def compare_power(design, studies, nulls):
+    """Print the power of both, and return whether they are over five points apart.
+
+    `nulls` has the p of each in the same studies without an effect, if there are any. Power at
+    equal size takes, in place of 0.05, the p that 5% of those reach.
+    """
+    found = tested_in_r(design, studies)
+    p = found[["mien", "R", "R's own p"]]
+    rows = {f"power in {len(p)} studies": p <= 0.05}
+    if nulls is not None:
+        rows[f"size in {len(nulls)}"] = nulls[p.columns] <= 0.05
+        rows["power at equal size"] = p <= nulls[p.columns].quantile(0.05)
+    power = 100 * (p <= 0.05).mean()
+    missed = bool(abs(power["mien"] - power["R"]) > 5)
+    for number, (label, rejected) in enumerate(rows.items()):
+        shares = ", ".join(f"{who} {share:.1%}" for who, share in rejected.mean().items())
+        print(f"  {label}: {shares}{'  MISS' * (missed and not number)}")
+    if found["estimate"].notna().any():
+        apart = [distance(design, studies[i], value) for i, value in found["estimate"].items()]
+        median, most = np.percentile(apart, [50, 95])
+        print(f"  estimates lie {median:.2f} SE from R's (median; 95% within {most:.2f})")
+    return missed
 
 
 def distance(design, study, estimate):
@@ -129,11 +160,14 @@ def limits(design, kind):
     return (93, 97) if "interval" in kind else (2 if design.family == "count" else 3, 7)
 
 
+def generator(name, effect, arguments):
+    return np.random.default_rng([arguments.seed, list(DESIGNS).index(name), bool(effect)])
+
+
 def report(name, effect, count, arguments):
     """Print a design's figures, and return how many are outside their limits."""
     design, started, misses = DESIGNS[name], time.process_time(), 0
-    random = np.random.default_rng([arguments.seed, list(DESIGNS).index(name), bool(effect)])
-    studies, real = simulate(design, effect, count, random)
+    studies, real = simulate(design, effect, count, generator(name, effect, arguments))
     each = 1000 * (time.process_time() - started) / count
     print(f"{name}, effect {effect}: {design.make.__doc__}")
     print(f"  {len(studies)} of {count} studies could be tested, in {each:.0f} ms each")
@@ -142,15 +176,11 @@ def report(name, effect, count, arguments):
         misses += (missed := not low <= percent <= high)
         print(f"  {kind:18}{term:16}{percent:5.1f}{'  MISS' * missed}", flush=True)
     if effect and arguments.against_r:
-        r = power_in_r(design, studies[: arguments.against_r])
-        ours = 100 * real["power", design.term][r.index].mean()
-        theirs = 100 * (r["p"] <= 0.05).mean()
-        misses += (missed := bool(abs(ours - theirs) > 5))
-        print(f"  power in {len(r)} studies: {ours:.1f}, R {theirs:.1f}{'  MISS' * missed}")
-        if r["estimate"].notna().any():
-            apart = [distance(design, studies[i], value) for i, value in r["estimate"].items()]
-            median, most = np.percentile(apart, [50, 95])
-            print(f"  estimates lie {median:.2f} SE from R's (median; 95% within {most:.2f})")
+        nulls = None
+        if arguments.size_in_r:
+            random = generator(name, 0, arguments)
+            nulls = tested_in_r(design, simulate(design, 0, arguments.size_in_r, random)[0])
+        misses += compare_power(design, studies[: arguments.against_r], nulls)
     return misses
 
 
@@ -161,6 +191,7 @@ if __name__ == "__main__":
     parser.add_argument("--real", type=int, default=2000, help="studies with one")
     parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--against-r", type=int, default=0, metavar="STUDIES")
+    parser.add_argument("--size-in-r", type=int, default=0, metavar="STUDIES", help="null ones")
     given = parser.parse_args()
     runs = [(name, 0, given.null) for name in given.designs]
     runs += [(name, DESIGNS[name].effect, given.real) for name in given.designs]
