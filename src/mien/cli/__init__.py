@@ -24,7 +24,7 @@ COMMANDS = {
     "convert": "convert track files between tools' formats",
     "train": "train a landmark model on your own labels",
     "train-units": "learn action units or behaviours from your own coding",
-    "evaluate": "score a model against labelled pictures",
+    "evaluate": "score a model against labelled points, boxes, units, emotions or pose",
     "robustness": "score a model under bad light, occlusion, blur and more",
     "audit": "test whether a vision-language model reads the dog or the background",
 }

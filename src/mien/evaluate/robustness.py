@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -9,17 +10,18 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
-from mien.core.errors import InputError, UsageError
+from mien.core.errors import InputError
 from mien.core.files import pictures_in
 from mien.core.scheme import Scheme
-from mien.evaluate.accuracy import best_match, point_errors
-from mien.io.labels import holds_labels, read_labels
-from mien.measure.head import fit_head
+from mien.evaluate.accuracy import UNMOVED, Scorer, face_signals, moved
+from mien.evaluate.matching import best_match, point_errors
+from mien.evaluate.scores import PRESENT_ABOVE, turn_between
+from mien.io.truth import Truth, holds_truth, read_truth, spread
 from mien.measure.series import mean_present
 from mien.media.frames import GREY, Frame, Image
 from mien.media.images import read_image
 from mien.media.windows import Points
-from mien.models.interfaces import Face, Model
+from mien.models.interfaces import Face, Model, Readings
 from mien.simulate.spoiling import compress
 from mien.tracking.tracker import find_faces
 
@@ -48,19 +50,19 @@ class _Reference:
 
 def stress_test(
     model: Model,
-    pictures: str | Path | Iterable[tuple[Image, Points | None]],
+    pictures: str | Path | Truth | Iterable[tuple[Image, Points | None]],
     *,
     limit: int = MOST_PICTURES,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> pd.DataFrame:
     """Spoil pictures in known ways, and see how the model's readings hold up.
 
-    Without labels, the model's reading of the clean picture is the reference. Pose and other
-    signals are always compared with that reading.
+    Without labelled points, the model's reading of the clean picture is the reference for them.
+    Pose, units and emotions are compared with that reading, and also with any labels of them.
 
     Args:
         model: From `mien.load_model`.
-        pictures: A folder of pictures, or labels that `read_labels` takes; or pairs of a
+        pictures: A folder of pictures, or labels that `read_truth` takes or gives; or pairs of a
             (row, column, rgb) array and its (face, point, xy) pixels or None.
         limit: How many evenly spread pictures to take from a folder or labels.
         on_progress: Called with the share of those done, from 0 to 1.
@@ -68,6 +70,7 @@ def stress_test(
     Returns:
         A row for each `test` and `level`: the share `found`, `detection_AP`, `NME` in percent of
         IOD, `confidence` and `pose_error` in degrees; for people also units and emotions.
+        Scores against labelled boxes, units, emotions and pose start with `true_`.
 
     Examples:
         >>> import mien
@@ -76,42 +79,78 @@ def stress_test(
         >>> table.loc[0, ["test", "found", "NME"]].tolist()
         ['clean', np.float64(1.0), np.float64(0.0)]
     """
-    if isinstance(pictures, str | Path):
-        pictures = _sample(Path(pictures), model.scheme, limit, on_progress)
+    if isinstance(pictures, str | Path) and holds_truth(Path(pictures)):
+        pictures = read_truth(pictures, model.scheme)
+    scorers = {}
+    if isinstance(pictures, Truth):
+        pictures = pictures.sample(limit)
+        if not pictures.labelled:
+            scorers = {key: Scorer(model, pictures) for key in _experiments(model.scheme)}
     rows, detections = [], []
-    for image, labels in pictures:
+    for image, labels, labelled_rows in _pictures(pictures, limit, on_progress):
+        fitted = UNMOVED
         if (shrink := LONGEST_SIDE / max(image.shape)) < 1:
-            image, matrix = _resized(image, shrink)
-            labels = None if labels is None else _moved(labels, matrix)
+            image, fitted = _resized(image, shrink)
+            labels = None if labels is None else moved(labels, fitted)
         references = _references(model, image, labels)
         for test, level in _experiments(model.scheme) if references else ():
             spoiled, matrix = _spoil(image, references, model.scheme, test, level)
             frame = Frame.from_rgb(spoiled)
             faces, matched = find_faces(frame, model), []
+            describe = partial(
+                _unturned, model, frame, float(level) if test == "rotation" else 0, {}
+            )
             for reference in references:
-                truth = _moved(reference.points, matrix)
+                truth = moved(reference.points, matrix)
                 face = best_match(faces, truth, model.scheme)
-                roll = float(level) if test == "rotation" else 0.0
-                scores = _compare(model, frame, face, truth, reference, roll) if face else {}
+                scores = (
+                    _compare(model.scheme, face, describe(face), truth, reference) if face else {}
+                )
                 rows.append({"test": test, "level": str(level), "found": bool(face), **scores})
                 matched.append(id(face))
             detections += [(test, str(level), id(f) in matched, f.face_confidence) for f in faces]
+            if scorers:
+                back = cv2.invertAffineTransform(matrix @ np.vstack([fitted, (0, 0, 1)]))
+                scorers[test, level].add(
+                    frame, faces, labelled_rows, None, back=back, describe=describe
+                )
     if not rows:
         raise InputError("no face was found in any of the clean pictures")
-    return _summarise(pd.DataFrame(rows), detections)
+    table = _summarise(pd.DataFrame(rows), detections)
+    return table.join(pd.DataFrame(map(_true_scores, scorers.values())))
 
 
-def _sample(
-    source: Path, scheme: Scheme, limit: int, on_progress: Callable[[float], None]
-) -> Iterator[tuple[Image, Points | None]]:
-    if limit < 1:
-        raise UsageError(f"limit must be 1 or more, not {limit}")
-    entries = read_labels(source, scheme) if holds_labels(source) else pictures_in([source])
-    count = min(limit, len(entries))
-    for done in range(count):
-        on_progress(done / count)
-        entry = entries[done * len(entries) // count]
-        yield (read_image(entry), None) if isinstance(entry, Path) else (entry.read(), entry.faces)
+def _pictures(
+    source: str | Path | Truth | Iterable[tuple[Image, Points | None]],
+    limit: int,
+    on_progress: Callable[[float], None],
+) -> Iterator[tuple[Image, Points | None, pd.DataFrame | None]]:
+    """Each picture, its labelled points, and its rows of the truth."""
+    if isinstance(source, Truth):
+        for done, (frame, rows, points) in enumerate(source.pictures()):
+            on_progress(done / source.faces["picture"].nunique())
+            yield frame.whole()[0], points, rows
+    elif isinstance(source, str | Path):
+        paths = spread(pictures_in([Path(source)]), limit)
+        for done, path in enumerate(paths):
+            on_progress(done / len(paths))
+            yield read_image(path), None, None
+    else:
+        yield from ((image, points, None) for image, points in source)
+
+
+def _true_scores(scorer: Scorer) -> dict[str, float]:
+    """A face that the spoiling hides counts against F1, or losing hard faces would raise it."""
+    result = scorer.result()
+    figures = result.summary.set_index("figure")["value"]
+    scores = {"found": figures["share_found"], **figures.filter(regex="^AP_|pose_MAE")}
+    for kind, table in {"emotion": result.emotions, "unit": result.units}.items():
+        if len(table):
+            f1 = table.set_index(kind)["f1_with_missed"]
+            # Where no face at all is found, nothing is scored.
+            f1 = f1.fillna(0) if not figures["share_found"] else f1
+            scores |= {f"{kind}_F1": f1.pop("mean"), **f1.dropna().add_prefix("F1_")}
+    return {f"true_{name}": value for name, value in scores.items()}
 
 
 def _experiments(scheme: Scheme) -> Iterator[tuple[str, float | str]]:
@@ -133,19 +172,19 @@ def _references(model: Model, image: Image, labels: Points | None) -> list[_Refe
     references = []
     for points in [face.points for face in faces] if labels is None else labels:
         face = best_match(faces, points, model.scheme)
-        references.append(_Reference(points, _signals(model, frame, face) if face else {}))
+        references.append(_Reference(points, face_signals(model, frame, face) if face else {}))
     return references
 
 
-def _signals(model: Model, frame: Frame, face: Face) -> dict[str, np.ndarray]:
-    signals = dict(model.describe(frame, face))
-    if "head_pose" not in signals and model.scheme.shape is not None:
-        signals["head_pose"] = fit_head(face.points[None], model.scheme).pose.angles()[0]
-    return signals
-
-
-def _moved(points: Points, matrix: Points) -> Points:
-    return points @ matrix[:, :2].T + matrix[:, 2]
+def _unturned(
+    model: Model, frame: Frame, roll: float, known: dict[int, Readings], face: Face
+) -> Readings:
+    """The face's signals, read once, with the picture's rotation taken out of the pose."""
+    if id(face) not in known:
+        known[id(face)] = signals = face_signals(model, frame, face)
+        if "head_pose" in signals:
+            signals["head_pose"] = signals["head_pose"] - (0, 0, roll)
+    return known[id(face)]
 
 
 def _resized(image: Image, factor: float) -> tuple[Image, Points]:
@@ -159,7 +198,6 @@ def _spoil(
 ) -> tuple[Image, Points]:
     """The spoiled picture, and the 2 x 3 map into it from the clean one."""
     iod = float(np.median([scheme.iod(reference.points) for reference in references]))
-    unmoved = np.eye(2, 3)
     if test == "covered":
         image = image.copy()
         for reference in references:
@@ -169,16 +207,16 @@ def _spoil(
             )
             cv2.rectangle(image, *corners.astype(int).tolist(), (0, 0, 0), -1)
     if isinstance(level, str):
-        return image, unmoved
+        return image, UNMOVED
     if test == "rotation":
         return _rotated(image, level)
     if test == "face_size":
         return _resized(image, min(1.0, level / iod))
     if test == "blur":
-        return cv2.GaussianBlur(image, (0, 0), level * iod / 100), unmoved
+        return cv2.GaussianBlur(image, (0, 0), level * iod / 100), UNMOVED
     if test == "jpeg_quality":
-        return compress(image, int(level)), unmoved
-    return cv2.convertScaleAbs(image, alpha=level), unmoved
+        return compress(image, int(level)), UNMOVED
+    return cv2.convertScaleAbs(image, alpha=level), UNMOVED
 
 
 def _rotated(image: Image, degrees: float) -> tuple[Image, Points]:
@@ -191,22 +229,20 @@ def _rotated(image: Image, degrees: float) -> tuple[Image, Points]:
 
 
 def _compare(
-    model: Model, frame: Frame, face: Face, truth: Points, reference: _Reference, roll: float
+    scheme: Scheme, face: Face, signals: Readings, truth: Points, reference: _Reference
 ) -> dict[str, float]:
     scores = {
-        "NME": float(mean_present(point_errors(face.points, truth, model.scheme))),
+        "NME": float(mean_present(point_errors(face.points, truth, scheme))),
         "confidence": face.face_confidence,
     }
-    signals = _signals(model, frame, face)
     for name, clean in reference.signals.items():
         if name == "head_pose":
-            turn = (signals[name] - clean - (0, 0, roll) + 180) % 360 - 180
-            scores["pose_error"] = float(np.abs(turn).mean())
+            scores["pose_error"] = float(np.abs(turn_between(signals[name], clean)).mean())
         elif name == "emotions":
             scores["emotion_agreement"] = float(signals[name].argmax() == clean.argmax())
         elif name == "action_units":
             # The two halves of F1, which is only meaningful once pooled over faces.
-            now, before = signals[name] > 0.5, clean > 0.5
+            now, before = signals[name] > PRESENT_ABOVE, clean > PRESENT_ABOVE
             scores["units_shared"] = 2 * (now & before).sum()
             scores["units_active"] = now.sum() + before.sum()
     return scores

@@ -1,4 +1,4 @@
-"""Labelled pictures, from COCO keypoints, DogFLW or CatFLW folders, or DeepLabCut tables.
+"""Labelled pictures, from COCO keypoints, DogFLW, CatFLW or 300-W folders, or DeepLabCut tables.
 
 mien's own COCO and DeepLabCut exports are labels too. Those of a video need it, or pictures of its
 frames, beside them.
@@ -68,7 +68,7 @@ def read_labels(path: str | Path, scheme: Scheme) -> list[Labelled]:
 
     Args:
         path: A COCO or DeepLabCut file or a folder of them, a DeepLabCut or Lightning Pose project,
-            or a folder with images/ and labels/.
+            a folder with images/ and labels/, or one with a 300-W .pts file beside each picture.
         scheme: Points are matched to it by name, or by number if they are only numbered.
 
     Returns:
@@ -94,7 +94,7 @@ def read_labels(path: str | Path, scheme: Scheme) -> list[Labelled]:
     if not (usable := [entry for entry in usable if len(entry.faces)]):
         raise InputError(
             f"{path}: no labelled face with both eye corners. Give a COCO keypoints file, a folder "
-            "with images/ and labels/, or a DeepLabCut project"
+            "with images/ and labels/ or with .pts files, or a DeepLabCut project"
         )
     if absent := [entry.path for entry in usable if not entry.path.is_file()]:
         raise InputError(f"{path}: {len(absent)} pictures are missing, such as {absent[0]}")
@@ -109,7 +109,12 @@ def read_labels(path: str | Path, scheme: Scheme) -> list[Labelled]:
 
 def holds_labels(path: Path) -> bool:
     """False only for a folder with no label files in it."""
-    return not path.is_dir() or any(_is_flw(f) or _is_deeplabcut(f) for f in walk_files(path))
+    kinds = (_is_flw, _is_deeplabcut, _is_pts)
+    return not path.is_dir() or any(kind(file) for file in walk_files(path) for kind in kinds)
+
+
+def _is_pts(file: Path) -> bool:
+    return file.suffix.lower() == ".pts"
 
 
 def _is_flw(file: Path) -> bool:
@@ -134,6 +139,11 @@ def _read_any(path: Path, scheme: Scheme) -> Iterator[Sheet]:
     if path.is_dir() and not tables and (documents := list(filter(_is_flw, files))):
         pictures = {(f.parent.parent, f.stem): f for f in files if is_image(f)}
         yield from (_read_flw(f, pictures.get((f.parent.parent, f.stem))) for f in documents)
+        return
+    if not tables and (documents := list(filter(_is_pts, files))):
+        beside = files if path.is_dir() else path.parent.iterdir()
+        namesakes = {file.with_suffix(""): file for file in beside if is_image(file)}
+        yield from (_read_pts(file, namesakes.get(file.with_suffix(""))) for file in documents)
         return
     exports = (f for f in files if f.suffix.lower() in (".csv", ".json"))
     exports = (f for f in exports if recognise(f) in ("coco", "deeplabcut"))
@@ -178,6 +188,15 @@ def _read_flw(path: Path, picture: Path | None) -> Sheet:
     points = np.array(document.get("landmarks") or document["labels"], dtype=float)
     entry = Labelled(picture or path.parents[1] / "images" / path.stem, points[None, :, :2])
     return path, [f"point_{number}" for number in range(len(points))], [entry]
+
+
+def _read_pts(path: Path, picture: Path | None) -> Sheet:
+    """The points stand between braces, and count pixels from 1, as MATLAB does."""
+    if not (listed := re.search(r"\{([^}]*)\}", read_text(path))):
+        raise InputError(f"{path.name} has no points between braces")
+    points = np.array(listed[1].split(), float).reshape(1, -1, 2) - 1
+    entry = Labelled(picture or path.with_suffix(".jpg"), points)
+    return path, [f"point_{number}" for number in range(points.shape[1])], [entry]
 
 
 def _read_coco(path: Path, scheme: Scheme) -> Iterator[Sheet]:

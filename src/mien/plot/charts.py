@@ -29,6 +29,10 @@ _SCORES = {
     "pose_error": "pose change (°)",
     "unit_F1": "unit F1 against\nthe clean picture",
     "emotion_agreement": "same emotion as\nthe clean picture",
+    **{f"true_AP_{name}": f"box AP, {name}" for name in ("all", "easy", "medium", "hard")},
+    "true_pose_MAE": "pose error against\nthe labels (°)",
+    "true_unit_F1": "unit F1 against\nthe labels",
+    "true_emotion_F1": "emotion F1 against\nthe labels",
 }
 _TESTS = {
     "brightness": "brightness (factor)",

@@ -2,6 +2,7 @@ from .behaviours import train_behaviours as train_behaviours
 from .companions import evaluate as evaluate
 from .companions import read_codes as read_codes
 from .companions import read_labels as read_labels
+from .companions import read_truth as read_truth
 from .companions import stress_test as stress_test
 from .recipe import Recipe as Recipe
 from .training import Pictures as Pictures
