@@ -18,7 +18,8 @@ from mien.core.files import is_image
 from mien.io.events import read_events
 from mien.io.names import InputIndex
 from mien.io.tables import Table, column_name, is_missing, parse_number, read_table
-from mien.study.times import parse_fps, parse_stretches, parse_time
+from mien.io.times import clock_doubts, parse_time, time_aliases
+from mien.study.times import parse_fps, parse_stretches
 
 CLIP_KEY = ["file", "individual", "start", "end"]
 EXCLUDE, FPS = "exclude", "fps"
@@ -26,12 +27,7 @@ LABELS = ("subject", "trial", "group", "condition")  # text, even when they look
 ALIASES = {
     **dict.fromkeys(("file_name", "filename", "video"), "file"),
     **dict.fromkeys(("subject_id", "dog", "participant"), "subject"),
-    **{
-        f"{word}{time}{unit}": edge
-        for word, edge in {"start": "start", "begin": "start", "end": "end", "stop": "end"}.items()
-        for time in ("", "_time")
-        for unit in ("", "_s", "_sec", "_seconds", "_mm_ss", "_hh_mm_ss")
-    },
+    **time_aliases(start="start", begin="start", end="end", stop="end"),
 }
 _OTHER_UNITS = re.compile(r"(start|begin|end|stop)(_time)?_(min|mins|minutes|ms|frames?)")
 # Columns of mien's own results. A design's column of such a name becomes design_<name>.
@@ -135,7 +131,7 @@ def design_from_pattern(pattern: str, inputs: Sequence[Input]) -> StudyDesign:
 def design_of(table: Table, places: Sequence[str], inputs: Sequence[Input]) -> StudyDesign:
     """Interpret a table's cells; `places` names each row for messages."""
     index, cells = InputIndex({entry.name: entry.path for entry in inputs}), table.cells
-    problems, unreadable, keys = _clock_doubts(table), {}, []
+    problems, unreadable, keys = clock_doubts(table), {}, []
     problems += [
         f'{table.path.name}: column "{name}" must be start or end, in seconds or mm:ss'
         for name in filter(_OTHER_UNITS.fullmatch, cells)
@@ -238,18 +234,6 @@ def _frame_rates(cells: pd.Series, files: pd.Series) -> tuple[list[float], list[
                 f'{place}: fps is {rate:g}, but {rates[name]:g} in another row of "{name}"'
             )
     return [rates.get(name, np.nan) for name in files], problems
-
-
-def _clock_doubts(table: Table) -> list[str]:
-    """A spreadsheet stores a typed 1:30 as an hour and a half, which leaves no seconds."""
-    cells = table.cells.filter(["start", "end"]).to_numpy().ravel()
-    clocks = [cell for cell in cells if cell.count(":") == 2 and parse_time(cell)]
-    if table.separator or not clocks or not all(cell.endswith(":00") for cell in clocks):
-        return []
-    return [
-        f"{table.path.name}: the spreadsheet holds times such as {clocks[0]} (h:mm:ss), which is "
-        "also what it makes of a typed mm:ss. Write start and end in seconds"
-    ]
 
 
 def _own_name(name: str) -> str:

@@ -6,22 +6,9 @@ import unicodedata
 
 from mien.batch.options import FPS_RANGE
 from mien.io.tables import is_missing, parse_number
+from mien.io.times import parse_time
 
-_CLOCK = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 _DASH = re.compile(r"[-\u2010-\u2015\u2212~\u301c]|\bto\b")
-
-
-def parse_time(cell: str) -> float | None:
-    """Seconds, mm:ss or h:mm:ss as seconds; None for anything else.
-
-    >>> [parse_time(cell) for cell in ("90", "1:30", "0:01:30,5", "1,5 s", "-3")]
-    [90.0, 90.0, 90.5, 1.5, None]
-    """
-    if clock := _CLOCK.fullmatch(unicodedata.normalize("NFKC", cell)):
-        hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        return 3600 * hours + 60 * minutes + seconds
-    seconds_given = parse_number(cell.lower().removesuffix("s").strip())
-    return seconds_given if seconds_given is not None and seconds_given >= 0 else None
 
 
 def parse_stretches(cell: str) -> list[tuple[float, float]] | None:
