@@ -64,10 +64,25 @@ def colours_at_points(face: Face) -> Points:
 
 def colour_distance(first: Points, second: Points) -> Points:
     """From (point, Lab) colours to (..., point, Lab) ones, forgiving a change of exposure."""
-    gain = np.sqrt(np.clip(first[:, 0].sum() / (second[..., 0].sum(-1) + 1), 0.8, 1.25))[..., None]
+    exposure = first[:, 0].sum() / (second[..., 0].sum(-1) + 1)
+    return _colour_changes(first, second, exposure).mean(-1)
+
+
+def _colour_changes(first: Points, second: Points, exposure: Points) -> Points:
+    gain = np.sqrt(np.clip(exposure, 0.8, 1.25))[..., None]
     difference = 2 * (first - second)
     difference[..., 0] = 0.5 * (first[:, 0] / gain - second[..., 0] * gain)
-    return np.linalg.norm(difference, axis=-1).mean(-1)
+    return np.linalg.norm(difference, axis=-1)
+
+
+def is_partly_covered(before: Face, after: Face) -> bool:
+    """Whether a face whose colours jumped kept its shape, and some of them: a lead swung past."""
+    was, now = colours_at_points(before), colours_at_points(after)
+    changes = _colour_changes(was, now, np.median(was[:, 0] / (now[:, 0] + 1)))
+    first, second = (face.next_window.to_unit(face.points) for face in (before, after))
+    reshaped = np.median(np.linalg.norm(second - first, axis=1))
+    least = np.quantile(changes, tuning.UNCOVERED_SHARE)
+    return bool(least / tuning.RECOLOURED + reshaped / tuning.RESHAPED < 1)
 
 
 def is_still(greys: Sequence[Image]) -> bool:

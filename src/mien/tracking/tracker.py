@@ -15,7 +15,7 @@ from mien.media.frames import Frame
 from mien.media.windows import Points, Window, mismatch, overlap
 from mien.models.interfaces import Face, Model
 from mien.tracking import tuning
-from mien.tracking.appearance import colour_distance, colours_at_points
+from mien.tracking.appearance import colour_distance, colours_at_points, is_partly_covered
 from mien.tracking.tracklets import Tracklet
 
 _THREAD_POOLS = ThreadpoolController()
@@ -184,7 +184,8 @@ class Tracked:
         colours = colours_at_points(face)
         change = colour_distance(old.colours, colours)
         clear = min(old.face.face_confidence, face.face_confidence) >= MIN_CONFIDENCE
-        if change > (tuning.REPLACED_CLEAR if clear else tuning.REPLACED):
+        jumped = change > (tuning.REPLACED_CLEAR if clear else tuning.REPLACED)
+        if jumped and not is_partly_covered(old.face, face):
             self._shot += clear  # a cut that left the background as it was
             return None
         velocity = now.x - before.x, now.y - before.y

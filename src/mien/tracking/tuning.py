@@ -27,6 +27,10 @@ MISSED_FOR = 1.0  # seconds for which a lost face counts as missing
 # Colour distances from one frame to the next at which a clear face, or any face, was replaced.
 # Between photos of different dogs, one in a hundred is under 17 and five are under 22.
 REPLACED_CLEAR, REPLACED = 13.0, 22.0
+# It was only covered if the change of colour that this share of its points stay under, over the
+# second number, and its change of shape in sides, over the third, add up to less than 1. That holds
+# for all 80 jumps behind a lead or hand in training scenes, and for none of 396 pairs of one breed.
+UNCOVERED_SHARE, RECOLOURED, RESHAPED = 0.25, 13.0, 0.075
 # The colour distance that counts as 1 between looks. It puts ALIKE_ACROSS_CUT at 15, which 1% of
 # pairs of one breed are within. Colours tell less apart, so are presumed one subject's up to 21.
 COLOUR_UNIT, PRESUMED_BY_COLOUR = 19.0, 1.1
