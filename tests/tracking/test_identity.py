@@ -8,7 +8,9 @@ import xarray as xr
 import mien
 from mien.core.tracks import Status
 from mien.media.frames import Frame
+from mien.simulate.heads import SIDE
 from mien.simulate.portraits import Motion, Portrait, render_frames
+from mien.simulate.scenes import hand, lead, specks
 from mien.simulate.spoiling import compress
 from mien.tracking.detection import assemble_tracks
 from mien.tracking.subjects import choose_subject, with_joins
@@ -94,6 +96,33 @@ def test_twins_that_meet_are_never_merged(way):
     series = dogs_in_series(tracks, front, back)
     assert {0} in series and {1} in series and {0, 1} not in series
     assert "several faces" in choose_subject(with_joins(tracks)).doubt
+
+
+@pytest.mark.parametrize("effect", [lead, specks, hand])
+@pytest.mark.parametrize("breed", ["beagle", "boston"])
+def test_what_passes_in_front_of_a_dog_does_not_break_its_track(breed, effect):
+    picture = cv2.resize(FACES[breed].image, (SIDE, SIDE))
+    tracks = tracked([effect(picture.copy(), time) for time in np.arange(18) / FPS])
+    assert tracks["status"].values.T.tolist() == [[Status.FOUND] + [Status.FOLLOWED] * 17]
+
+
+@pytest.mark.parametrize("leap", [True, False])
+def test_a_look_alike_that_takes_a_dogs_place_is_another_individual(leap):
+    """The two have one coat and nearly one look; only the leap of the points tells of the swap."""
+    model = mien.load_model()
+
+    def landmarker(frame, window):
+        face = model.landmarker(frame, window)
+        return replace(face, points=face.points + 8 * (leap and frame.index >= 10))
+
+    def appearance(frame, face):
+        return np.array([0.75 * (frame.index >= 10), 0])
+
+    frames = (Frame.from_rgb(scene((BEAGLE, 170)), index=i, time=i / FPS) for i in range(20))
+    swapping = replace(model, landmarker=landmarker, appearance=appearance)
+    seen = assemble_tracks(track(frames, swapping), "clip")["face_confidence"].notnull().values
+    first, second = [True] * 10 + [False] * 10, [False] * 10 + [True] * 10
+    assert seen.T.tolist() == ([first, second] if leap else [[True] * 20])
 
 
 def test_twins_apart_keep_their_own_tracks_through_a_blink_of_the_tracker():

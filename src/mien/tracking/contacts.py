@@ -103,7 +103,11 @@ def _strays(tracklet: Tracklet, company: list[Tracklet]) -> NDArray[np.bool_]:
 def _beside_jumps(tracklet: Tracklet) -> NDArray[np.bool_]:
     """Which of its sightings look plainly different from the one before or after."""
     steps = [look_distance(one.look, after.look) for one, after in pairwise(tracklet.sightings)]
-    jumps = np.r_[0, steps, 0] > tuning.PLAINLY_DIFFERENT
+    # Where the points never left the pixels, a change of look is more likely a thing in the way.
+    firsts = [one.record - tracklet.start for one in tracklet.sightings]
+    leaps = np.maximum.reduceat(np.r_[tracklet.column("leap")[1:, 0], 0], firsts)[:-1]
+    limits = np.where(leaps < tuning.LEAP, tuning.UNMISTAKABLE, tuning.PLAINLY_DIFFERENT)
+    jumps = np.r_[False, steps > limits, False]
     return np.asarray(jumps[:-1] | jumps[1:])
 
 

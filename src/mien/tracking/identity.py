@@ -7,9 +7,10 @@
 Neither join is made if a rival, a face known to be someone else, fits nearly as well.
 """
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import compress, pairwise, permutations
 from operator import attrgetter
 
 import numpy as np
@@ -27,6 +28,7 @@ from mien.tracking.contacts import (
     together,
     touch,
 )
+from mien.tracking.swaps import find_swaps
 from mien.tracking.tracklets import Tracklet
 
 Run = list[int]  # pieces that are one individual's, by their indices
@@ -87,6 +89,14 @@ class _Sorter:
         # Rivals are seen together and both last, so that one double reading forbids no join.
         lasting = {i for i in self.real if not is_flicker([Piece.whole(pieces[i].tracklet)], time)}
         self.rivals = {index: self.company[index] & lasting for index in lasting}
+        owned = defaultdict[Tracklet, set[int]](set)
+        for index, piece in enumerate(pieces):
+            owned[piece.tracklet].add(index)
+        self.swapped = defaultdict[int, set[int]](set)  # took its place, or it took theirs
+        for swap in find_swaps(list(owned), time):
+            for one, other in permutations(swap):
+                for index in owned[one.tracklet]:
+                    self.swapped[index] |= owned[other.tracklet]
 
     def _during(self, start: int, stop: int) -> set[int]:
         return set(np.flatnonzero((self.starts < stop) & (self.stops > start)).tolist())
@@ -102,7 +112,9 @@ class _Sorter:
     def _resembling(self, run: Run, distance: float) -> set[int]:
         """The pieces that look nearly as much like the run as a match at that distance does."""
         nearest = np.min([look_distance(look, self.looks) for look in self._exemplars(run)], 0)
-        return set(np.flatnonzero(nearest <= nearly(distance)).tolist())
+        # One dog's looks vary by as much, so a closer match than that proves nothing.
+        reach = max(nearly(distance), tuning.ALIKE_IN_CONTACT)
+        return set(np.flatnonzero(nearest <= reach).tolist())
 
     def _is_unrivalled(self, run: Run, match: Run, distance: float) -> bool:
         """Whether looks can vouch for the match: no two faces that resemble it are seen at once."""
@@ -135,7 +147,7 @@ class _Sorter:
             in_place = off < tuning.IN_PLACE_MISMATCH or self.previous.get(other) == index
             mingling = piece.in_contact or self.pieces[other].in_contact
             limit = tuning.ALIKE_IN_CONTACT if mingling else tuning.PLAINLY_DIFFERENT
-            if not in_place or distance >= limit:
+            if not in_place or distance >= limit or other in self.swapped[index]:
                 continue
             around_end = self._near(index, piece.stop - 1, path[-1])
             around_start = self._near(other, self.starts[other], began)
@@ -163,19 +175,29 @@ class _Sorter:
     def join_by_look(self, runs: list[Run]) -> list[Run]:
         """The individuals, the clearest first, without flickers that belong to nobody."""
         individuals: list[Run] = []
+        kept: set[Tracklet] = set()
         for run in sorted(runs, key=lambda run: -self.weights[run].sum()):
-            distance, nearest = self._closest(run, individuals)
+            swapped = set().union(*(self.swapped[index] for index in run))
+            distance, nearest = self._closest(run, filter(swapped.isdisjoint, individuals))
             same_shot = np.isin(self.shots[run], self.shots[nearest]).any()
             limit = tuning.ALIKE if same_shot else tuning.ALIKE_ACROSS_CUT
             if all(self.pieces[index].in_contact for index in run):
                 limit = tuning.ALIKE_IN_CONTACT
             if distance < limit and self._is_unrivalled(run, nearest, distance):
                 nearest += run
-            elif not is_flicker(self.mended(run), self.time):
+            elif not is_flicker(self.mended(run), self.time) or self._is_all_of_a_face(run, kept):
                 individuals.append(run)
+            else:
+                continue
+            kept.update(self.pieces[index].tracklet for index in run)
         return individuals
 
-    def _closest(self, run: Run, others: list[Run]) -> tuple[float, Run]:
+    def _is_all_of_a_face(self, run: Run, kept: Container[Tracklet]) -> bool:
+        """Whether it is all that contacts left of a second face, which must not vanish unsaid."""
+        second = (i for i in run if i in self.rivals and (self.rivals[i] or self.swapped[i]))
+        return any(self.pieces[index].tracklet not in kept for index in second)
+
+    def _closest(self, run: Run, others: Iterable[Run]) -> tuple[float, Run]:
         """The distance to the likest of the others that is never seen with it, and that one."""
         company = set().union(*(self.company[index] for index in run))
         free = list(filter(company.isdisjoint, others))

@@ -16,6 +16,7 @@ from mien.media.windows import Points, Window, mismatch, overlap
 from mien.models.interfaces import Face, Model
 from mien.tracking import tuning
 from mien.tracking.appearance import colour_distance, colours_at_points, is_partly_covered
+from mien.tracking.swaps import cut_at_swaps
 from mien.tracking.tracklets import Tracklet
 
 _THREAD_POOLS = ThreadpoolController()
@@ -39,13 +40,14 @@ def track(frames: Iterable[Frame], model: Model) -> "Tracked":
     with _THREAD_POOLS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(1) as recorder:
         for frame in frames:
             for one in tracked.step(frame):
-                colours = one.colours if one.sighted == frame.time else None
-                pending.append(recorder.submit(one.tracklet.add, frame, one.face, colours))
+                seen = frame, one.face, one.colours, one.sighted == frame.time
+                pending.append(recorder.submit(one.tracklet.add, *seen))
             while len(pending) > BACKLOG:
                 pending.popleft().result()
     for reading in pending:
         reading.result()
     time = np.array(tracked.time)
+    tracked.tracklets = cut_at_swaps(tracked.tracklets, time)
     for tracklet in tracked.tracklets:
         tracklet.finish(time)
     return tracked

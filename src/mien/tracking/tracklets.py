@@ -4,9 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from mien.measure.series import MIN_CONFIDENCE
 from mien.media.frames import Frame
 from mien.media.windows import Points
 from mien.models.interfaces import Face, Model
+from mien.tracking import tuning
 from mien.tracking.appearance import Sighting, sight
 from mien.tracking.flow import Glimpse, follow_points, glimpse
 from mien.tracking.steadying import steady
@@ -22,6 +24,7 @@ class Tracklet:
         self.length = 0
         self._columns: dict[str, bytearray] = defaultdict(bytearray)
         self._previous: Glimpse | None = None
+        self._points, self._leap = np.zeros(0), 0.0
         self.sightings: list[Sighting] = []
 
     @property
@@ -29,24 +32,27 @@ class Tracklet:
         """Its rows in the tracks."""
         return slice(self.start, self.start + self.length)
 
-    def add(self, frame: Frame, face: Face, colours: Points | None) -> None:
-        """Record the next frame's reading, its flow from the last, and any other outputs.
-
-        With its `colours`, the face is also sighted.
-        """
-        if colours is not None:
-            self.sightings.append(sight(self.model, frame, face, colours, self.records.stop))
-        face = self.model.refine(frame, face)
-        seen = glimpse(face, self.model.scheme)
-        if self._previous is None:
+    def add(self, frame: Frame, first_reading: Face, colours: Points, sighted: bool) -> None:
+        """Record the next frame's reading, its flow from the last, and any other outputs."""
+        face = self.model.refine(frame, first_reading)
+        seen = glimpse(face, self.model.scheme) if self.model.flow else None
+        if seen is None or self._previous is None:
             step, error = np.zeros_like(face.points), np.full_like(face.confidence, np.nan)
         else:
             step, error = follow_points(self._previous, seen, self.model.scheme)
-        self._previous = seen
+        astray = np.linalg.norm(face.points - self._points - step, axis=1) if self.length else [0]
+        leap = sorted(astray)[len(astray) // 2] / face.next_window.side
+        # After a leap it may be another's face.
+        landed = self._leap > tuning.LEAP >= leap and face.face_confidence >= MIN_CONFIDENCE
+        if sighted or landed:
+            record = self.records.stop
+            self.sightings.append(sight(self.model, frame, first_reading, colours, record))
+        self._previous, self._points, self._leap = seen, face.points, leap
         values = {
             "points": face.points,
             "slip": step,  # until `finish` takes the change of position from it
             "step_error": error,
+            "leap": leap,
             "confidence": face.confidence,
             "face_confidence": face.face_confidence,
             "presence": face.presence,
@@ -61,16 +67,32 @@ class Tracklet:
         """A recorded quantity as (frame, value)."""
         return np.frombuffer(self._columns[name], np.float32).reshape(self.length, -1)
 
+    def split(self, stop: int, start: int) -> "Tracklet":
+        """End before the record `stop`, and give the rest from `start` on as a new tracklet."""
+        rest = Tracklet(self.model, start, self.shot, self.take)
+        rest.length = self.records.stop - start
+        rest.sightings = [one for one in self.sightings if one.record >= start]
+        self.sightings = [one for one in self.sightings if one.record < stop]
+        for name, column in self._columns.items():
+            size = len(column) // self.length
+            rest._columns[name] = column[size * (start - self.start) :]
+            self._columns[name] = column[: size * (stop - self.start)]
+        self.length = stop - self.start
+        rest.column("step_error")[0], rest.column("slip")[0], rest.column("leap")[0] = np.nan, 0, 0
+        return rest
+
     def forget(self, name: str) -> None:
         """Free a quantity's memory."""
         del self._columns[name]
 
     def finish(self, time: Points) -> None:
         """Replace the network's points by steady ones; `time` covers all records so far."""
+        self._previous = None
+        if not self.model.flow:
+            return
         points, steps = (
             self.column(name).reshape(self.length, -1, 2) for name in ("points", "slip")
         )
         # A share of the face's size, which unlike the visible IOD does not vanish in profile.
         typical_iod = self.column("window")[:, 2] / 3
         steady(time[self.records], points, steps, self.column("step_error"), typical_iod)
-        self._previous = None

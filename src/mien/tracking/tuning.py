@@ -39,6 +39,12 @@ COLOUR_UNIT, PRESUMED_BY_COLOUR = 19.0, 1.1
 # search follows within these seconds. benchmarks/identity.py --tune.
 SWIFT, DRIFT, SEARCH_AFTER_DRIFT = 0.06, 7.0, 0.3
 
+# How far, in sides, the network's points leave the pixels in one step. Slips between dogs in
+# benchmarks/identity.py --tune exceed the first, as do 1% of the `tune` clips' steps; 87% of
+# those are under the second. A swap takes at most these seconds, between stretches calm for these.
+LEAP, CALM_LEAP = 0.03, 0.01
+SWAP_SECONDS, CALM_SECONDS = 0.18, 0.18
+
 # Seconds between sightings of a face, and while faces touch or one of them is lost. By design: the
 # first keeps their cost under 3% of tracking, on average.
 SIGHT_ALONE, SIGHT_MINGLING = 0.59, 0.15
@@ -51,6 +57,7 @@ ALIKE_ACROSS_CUT, ALIKE = 0.8, 0.9
 ALIKE_IN_CONTACT = 0.6  # a crop may then hold parts of both; benchmarks/identity.py --tune
 # Below this they are one if one begins where the other ended, or if a study filmed one subject.
 PLAINLY_DIFFERENT = 1.3
+UNMISTAKABLE = 1.8  # or this, if the pixels link them; a lead across a face adds up to 1.6
 # benchmarks/identity.py --tune: a rival must be this many times farther, and this much more.
 CLEARLY_CLOSER, RIVAL_MARGIN = 1.2, 0.15
 EXEMPLARS = 4  # of an individual's pieces speak for it
