@@ -28,7 +28,7 @@ from recipes.data import DATA
 from recipes.dog import faces, presence, probes, sources, teacher, unlabelled
 from recipes.dog.sources import DOG, STATES
 
-STAGES = ("gather", "teach", "label", "sheets", "detector", "student")
+STAGES = ("gather", "teach", "label", "sheets", "detector", "student", "presence")
 STEPS = {"aspect": 600, "teacher": 3662, "profiles": 400, "detector": 3000, "student": 17000}
 RENDERS = 1400
 # Each pool's share of a batch. The rare states are drawn from pools of their own as well.
@@ -126,18 +126,31 @@ class Build:
         trained = self._fit("detector", Task(network, draw, detector_loss, 1e-3))
         export_detector(trained, self.out / DETECTOR_FILE)
 
-    def student(self):
+    def small_network(self, folder):
         sizes = len(DOG.points), len(STATES)
         network = ConvolutionalNetwork(mien.train.Recipe.backbone, *sizes, pretrained=False)
-        network.load_state_dict(onnx_weights(BUNDLED / "dog" / LANDMARKS_FILE), strict=False)
-        material = self.mixed(STUDENT_MIX, alone=False)
-        task = landmark_task(network, material)
-        trained = self._fit("student", replace(task, learning_rate=1.2e-3))
-        others = list({id(image): image for image, _ in material.decoys}.values())
-        presence.refit(trained, material, others, faces=6000 // self.every)
+        network.load_state_dict(onnx_weights(folder / LANDMARKS_FILE), strict=False)
+        return network.eval()
+
+    def export(self, network):
         unseen = [entry for entry in sources.labelled() if entry.held_out][:: self.every]
         calibration = Material(DOG, [Pool(sources.labelled_examples(unseen))], states=STATES)
-        export_landmarks(trained, calibration, self.out / LANDMARKS_FILE)
+        export_landmarks(network, calibration, self.out / LANDMARKS_FILE)
+
+    def student(self):
+        material = self.mixed(STUDENT_MIX, alone=False)
+        task = landmark_task(self.small_network(BUNDLED / "dog"), material)
+        self.export(self._fit("student", replace(task, learning_rate=1.2e-3)))
+
+    def presence(self):
+        is_trained = (self.out / LANDMARKS_FILE).exists()
+        network = self.small_network(self.out if is_trained else BUNDLED / "dog")
+        photos, renders = (pool.examples for pool in self.material.pools)
+        found = presence.found_dogs(pictures_in([self.work / "pictures"])[::6], self.every)
+        material = replace(self.material, pools=[Pool(photos, 0.2), Pool(renders, 0.04), *found])
+        others = list({id(image): image for image, _ in material.decoys}.values())
+        presence.refit(network, material, others, faces=7000 // self.every)
+        self.export(network)
 
 
 if __name__ == "__main__":

@@ -7,28 +7,54 @@ it meets the crops on which a thorough search of pictures without dogs really en
 import math
 
 import numpy as np
+import pandas as pd
 import torch
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import mien
 from mien.media.frames import Frame
-from mien.tracking.tracker import settle
-from mien.tracking.tuning import TO_START
+from mien.media.video import read_frames
+from mien.tracking.tracker import find_faces, settle
+from mien.tracking.tuning import TO_KEEP, TO_START
 from mien.train.landmark_task import Mix, landmark_batch
+from mien.train.material import Example, Pool, compact_example, load_negative
+from recipes.data import DATA
 
-MISSED = 0.03  # of spoiled and half-covered faces may be too doubtful to start a track
+# Shares of spoiled and half-covered faces that may be too doubtful to start a track, and to go on.
+MISSED = (0.03, 0.012)
+TRUST = 10  # the scale of the network's present word among the features, so that it is built on
 
 
 def false_crops(pictures):
-    """(picture number, crop) of each likeliest false face. Training never mirrors these."""
+    """(picture number, crop) of each likeliest false face, in the picture and its mirror image."""
     model = mien.load_model()
     for number, picture in enumerate(pictures):
-        frame = Frame.from_rgb(np.ascontiguousarray(picture[:, ::-1]))
-        for window in model.detector(frame, thorough=True)[:5]:
-            face = settle(frame, window, model, passes=3, tolerance=0.03)
-            if face.presence > 0.002:
-                yield number, face.crop
+        for step in (1, -1):
+            frame = Frame.from_rgb(np.ascontiguousarray(picture[:, ::step]))
+            for window in model.detector(frame, thorough=True)[:4]:
+                face = settle(frame, window, model, passes=3, tolerance=0.03)
+                if face.presence > 0.01:
+                    yield number, face.crop
+
+
+def found_dogs(paths, every=1):
+    """Pools of the heads that are found now: in the pictures, turned there, and in tuning clips."""
+    model, facing, turned, filmed = mien.load_model(), [], [], []
+    for path in paths[::every]:
+        image = load_negative(path)
+        for face in find_faces(Frame.from_rgb(image), model, thorough=False)[:1]:
+            pool = facing if face.outputs["view"][0] > 0.2 else turned
+            pool.append(Example(image, face.points[None]))
+    clips = pd.read_csv(DATA / "dog_clips/SOURCES.tsv", sep="\t")
+    for name in clips.query("kind != 'other species' and split == 'tune'")["file"][::every]:
+        tracks = mien.detect(DATA / "dog_clips" / name, max_faces=1)
+        points = dict(zip(tracks["frame"].values, tracks["position"].values.T[0].T.mT, strict=True))
+        for frame in read_frames(DATA / "dog_clips" / name, rate=4):
+            if np.isfinite(face := points.get(frame.index, np.nan)).all():
+                filmed.append(compact_example(frame.whole()[0], face[None], model.scheme))
+    return [Pool(pool, 0.25) for pool in (facing, turned, filmed) if pool]
 
 
 @torch.no_grad()
@@ -51,22 +77,31 @@ def refit(network, material, pictures, faces):
     others = torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2).split(16)
     batches = (landmark_batch(material, rng, network.size, mix) for _ in range(faces // 16))
     dogs = np.vstack([_features(network, batch.images) for batch in batches])
-    features = np.vstack([dogs, *(_features(network, part.float()) for part in others)])
-    is_dog, spread = np.arange(len(features)) < len(dogs), features.std(0) + 0.05
-    line = LogisticRegression(C=0.02, class_weight="balanced", max_iter=200)
-    scaled = (features - features.mean(0)) / spread
+    others = np.vstack([_features(network, part.float()) for part in others])
+    layers = network.presence.weight.data[0], network.species.weight.data[0]
+    weights, bias = _line(dogs, others, numbers, torch.cat(layers).numpy())
+    for layer, part in zip(layers, np.split(weights, [len(layers[0])]), strict=True):
+        layer.copy_(torch.from_numpy(part))
+    network.presence.bias.data[0] = bias + math.log(Mix().odds)  # which the export takes off
+
+
+def _line(dogs, others, numbers, present):
+    """Weights and bias whose logit loses the shares `MISSED` at the tracker's two thresholds."""
+    features = np.vstack([dogs, others])
+    is_dog, middle = np.arange(len(features)) < len(dogs), features.mean(0)
+    scaling = np.c_[
+        np.diag(1 / (features.std(0) + 0.05)), TRUST * present / (features @ present).std()
+    ]
+    scaled = (features - middle) @ scaling
+    line = LogisticRegression(C=0.01, class_weight="balanced", max_iter=200)
     groups = np.r_[-1 - np.arange(len(dogs)), numbers]
     logits = cross_val_predict(
         line, scaled, is_dog, groups=groups, cv=GroupKFold(4), method="decision_function"
     )
     least = np.quantile(logits[is_dog], MISSED)
-    print(f"{(logits[~is_dog] > least).sum()} of {len(crops)} false crops pass, cross-validated")
-    weights = line.fit(scaled, is_dog).coef_[0] / spread
-    # The export evens the odds of a training batch, and a track starts at TO_START.
-    start = math.log(TO_START[0] / (1 - TO_START[0]) * Mix().odds)
-    bias = line.intercept_[0] - weights @ features.mean(0) + start - least
-    own, whole = (
-        torch.tensor(weights).float().split([2 * network.width, network.species.in_features])
+    print(
+        f"{(logits[~is_dog] > least[0]).sum()} of {len(others)} false crops pass, cross-validated"
     )
-    network.presence.weight.data[0], network.species.weight.data[0] = own, whole
-    network.presence.bias.data[0] = float(bias)
+    slope, offset = np.polyfit(least, logit([TO_START[0], TO_KEEP[0]]), 1)
+    weights = scaling @ line.fit(scaled, is_dog).coef_[0]
+    return slope * weights, float(slope * (line.intercept_[0] - weights @ middle) + offset)
