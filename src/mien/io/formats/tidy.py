@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from mien.core.errors import InputError, require
 from mien.core.files import atomic_path
-from mien.core.tracks import FACE_DIMS
+from mien.core.tracks import FACE_DIMS, POSE_SIGNS
 from mien.io.formats.frames import check_size, codes_and_names
 from mien.io.formats.naming import ROW_LABELS
 from mien.io.formats.netcdf import OF_FRAMES, as_stored
@@ -139,6 +139,8 @@ def from_wide(wide: pd.DataFrame, source: Source) -> xr.Dataset:
     records = Records.from_table("mien", wide["frame"].to_numpy(), table, listed_only=True)
     records.individual, records.individuals = codes_and_names(wide["individual"])
     records.time = wide["time"].to_numpy()
+    if "measures" in records.signals:  # only mien's tracker stores them
+        records.signs = {"head_pose": POSE_SIGNS}
     tracks, source.is_own = to_tracks(records, source), True
     for name in KEYS[3:]:
         values = tracks["own"].sel(own_label=name).values
