@@ -1,4 +1,4 @@
-"""Fit mesh.toml and the human scheme's shape on the London photos, and write action_face.npz.
+"""Fit mesh.toml on the London photos, and write action_face.npz.
 
 The reference is what `reference.py` writes: dlib's 68 points on every third photo. London's own
 189 points play no part, so they can test the result.
@@ -13,13 +13,12 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from mien.core.scheme import BUILT_IN, load_scheme
+from mien.core.scheme import load_scheme
 from mien.media.frames import Frame
 from mien.models.human import downloads
 from mien.models.human.mesh import (
     CORNERS,
     EYEBALL_RADIUS,
-    FITTED,
     IRISES,
     MeshMaps,
     MeshNetwork,
@@ -121,13 +120,6 @@ def eyeballs(maps, meshes):
     return (mean + mean[::-1] * (-1, 1, 1)) / 2
 
 
-def mean_shape(maps, meshes, scheme):
-    frontal = np.array([maps.points(mesh) @ maps.head(mesh).rotation for mesh in meshes])
-    frontal -= frontal[:, list(scheme.eye_corners)].mean(1, keepdims=True)
-    mean = (frontal / scheme.iod(frontal)[:, None, None]).mean(0)
-    return (mean + mean[scheme.mirror] * (-1, 1, 1)) / 2
-
-
 def makers_tables():
     text = (HUMAN / "mediapipe/geometry_pipeline_metadata_landmarks.pbtxt").read_text()
     vertices, weights = np.array(re.findall(r"id: (\d+) weight: ([\d.]+)", text), float).T
@@ -168,9 +160,6 @@ def main():
         "# From recipes/human/maps.py. The pose and blendshape tables are MediaPipe's"
         " (Apache-2.0).\n" + "".join(toml_array(*item) for item in table.items())
     )
-    shape = toml_array("shape", mean_shape(maps, neutral, scheme), 3)
-    text = re.sub(r"(?ms)^shape = \[.*?^\]\n", shape, scheme.text)
-    (BUILT_IN["human"] if out == FITTED else out / "human.toml").write_text(text)
     errors = np.linalg.norm([maps.points(mesh)[:, :2] for mesh in seen] - targets, axis=2)
     print(f"distance from the reference: {100 * (errors.T / scheme.iod(targets)).mean():.2f}% IOD")
     print(f"pitch gain: {table['pitch_gain']:.3f}")

@@ -41,6 +41,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--rate", type=float, metavar="HZ", help=f"frames to analyse a second ({rate:g})")
     add("--max-faces", type=int, metavar="N", help="keep the N individuals longest on screen")
     add("--mesh", action="store_true", help="also keep the 478-point mesh of human faces")
+    add("--flow", metavar="off", help="off is faster, but leaves points unsteadied and E missing")
     add("--neutral", metavar="median|FROM-TO", help=_NEUTRAL)
     add("--fps", type=float, help=_FPS)
     add("--scheme", metavar="FILE", help="what the points in other tools' track files mean")

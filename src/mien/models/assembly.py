@@ -22,7 +22,7 @@ RUNNERS: dict[str, Callable[[Network, Scheme, TrackingOptions], Any]] = {
     "onnx_landmarker": lambda n, scheme, o: networks.OnnxLandmarker(n, scheme, o.device),
     "onnx_appearance": lambda n, scheme, o: networks.OnnxAppearance(weights_of(n), o.device),
     "yunet": lambda n, scheme, o: yunet.YuNet(weights_of(n), o.device),
-    "mesh": lambda n, scheme, o: mesh.MeshLandmarker(weights_of(n), mirrored=n.mirrored),
+    "mesh": lambda n, scheme, o: mesh.MeshLandmarker(weights_of(n), scheme, mirrored=n.mirrored),
     "mesh_outputs": lambda n, scheme, o: mesh.MeshOutputs(weights_of(n), keep_mesh=o.mesh),
     "estimated_units": lambda n, scheme, o: units.EstimatedUnits(scheme),
     "learned_units": lambda n, scheme, o: LearnedUnits(n.folder, scheme),
@@ -129,7 +129,8 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
         if getattr(options, part) not in (DEFAULT, OFF):
             folder = plan[part].folder.resolve()
             words.append(f"{part.replace('_', ' ')} {folder.name} {hash_files(folder)[:8]}")
-    name = ", ".join(words + ["no landmarker"] * (not has_points))
+    has_flow = options.flow != OFF
+    name = ", ".join(words + ["no landmarker"] * (not has_points) + ["no flow"] * (not has_flow))
 
     def describe(frame: Frame, face: Face) -> Readings:
         readings = dict(face.outputs)
@@ -142,6 +143,6 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
     for describer in describers:
         signals |= describer.signals
     model = Model(name, digest, scheme, detector, landmarker, describe, signals, has_points)
-    model = replace(model, appearance=parts.get("appearance"))
+    model = replace(model, appearance=parts.get("appearance"), flow=has_flow)
     model = replace(model, reread=getattr(landmarker, "reread", model.reread))
     return replace(model, refine=parts["refiner"].refine) if "refiner" in parts else model

@@ -26,6 +26,7 @@ class TrackingOptions:
     emotion_model: str = DEFAULT
     mesh: bool = False
     neutral: str | None = None
+    flow: str = DEFAULT
 
     def __post_init__(self) -> None:
         if not 0 < self.rate < float("inf"):
@@ -36,9 +37,11 @@ class TrackingOptions:
             raise UsageError(f'device must be "cpu" or "cuda", not "{self.device}"')
         # Folders may come as paths, and words in any case.
         vars(self).update(species=self.species.lower(), model=str(self.model))
-        for part in PARTS:
+        for part in (*PARTS, "flow"):
             choice = str(getattr(self, part))
             vars(self)[part] = WORDS.get(choice.lower(), choice)
+        if self.flow not in (DEFAULT, OFF):
+            raise UsageError(f'flow must be "{DEFAULT}" or "{OFF}", not "{self.flow}"')
         if self.detector == self.landmarker == OFF:
             raise UsageError("with both detector and landmarker off, nothing could find a face")
         if self.landmarker == OFF and self.model == "accurate":

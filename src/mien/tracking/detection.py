@@ -70,6 +70,8 @@ def detect(
             - `device`: "cpu" (the default) or "cuda".
             - `detector`, `landmarker`, `unit_model`, `emotion_model`: "off" or a model folder.
             - `mesh`: Also keep a person's 478 vertices.
+            - `flow`: "off" skips the matching of pixels. That is faster, but points are not
+              steadied and E is missing.
             - `neutral`: "median", or seconds such as "0-2". Action units are then relative to each
               individual's resting face.
 

@@ -84,6 +84,26 @@ def test_points_agree_with_londons(human):
     assert np.mean(errors, axis=0).max() < 0.04
 
 
+def test_the_jaw_of_a_turned_head_follows_its_outline(human):
+    """The mesh's own far jaw lies behind the cheek."""
+    table = pd.read_csv(human / "pointing04/labels.csv").query("tilt == 0 and pan == -45")
+    face = detect(human / "pointing04" / table["file"].iloc[0], mesh=True).squeeze()
+    x, mesh_x = face["position"].sel(space="x").values, face["mesh"].values[:, 0]
+    width, cheek = np.ptp(mesh_x), mesh_x[[345, 352, 346]].max()
+    assert mesh_x[356] < cheek - 0.06 * width
+    assert abs(x[14:17].max() - cheek) < 0.04 * width
+
+
+def test_there_is_one_head_pose_however_it_is_asked_for(human, tmp_path):
+    table = pd.read_csv(human / "pointing04/labels.csv").query("tilt == -30 and pan == 30")
+    tracks = detect(human / "pointing04" / table["file"].iloc[0], unit_model="off")
+    mien.write(tracks, tmp_path / "face.nc")
+    mien.write(tracks, tmp_path / "face.csv", to="wide")
+    for each in (tracks, *(mien.read(tmp_path / f"face.{kind}") for kind in ("nc", "csv"))):
+        for pose in (mien.head_pose(each), mien.signals.select(each, "head_pose")):
+            np.testing.assert_allclose(pose, tracks["head_pose"], atol=0.01)
+
+
 def test_pose_and_gaze_are_degrees_with_the_stated_signs(human, portrait, detect_pixels):
     table = pd.read_csv(human / "pointing04/labels.csv").set_index(["tilt", "pan"])
     for tilt, pan in ((30, -30), (-30, 30)):

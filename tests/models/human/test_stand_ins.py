@@ -3,6 +3,7 @@
 A face is drawn as three dots: red ones on the outer eye corners, and a green one on the chin.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,11 +12,13 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import mien
+from mien.core.errors import UsageError
 from mien.media.frames import Frame
 from mien.media.video import write_video
 from mien.models.folders import read_settings
 from mien.models.human import downloads, mesh, yunet
 from mien.models.human.emotions import anchor_points, emotion_window
+from mien.models.human.points import PointCues
 from mien.models.human.units import BAND_CELL, Cues, UnitTable, eye_band
 from mien.models.interfaces import Face
 from mien.signals.hog import hog
@@ -24,6 +27,8 @@ MEAN = np.loadtxt(Path(__file__).with_name("mean_mesh.txt"))
 MAPS, SCHEME = mesh.mesh_maps(), mien.load_scheme("human")
 MARKS = [*mesh.EYE_CORNERS, 152]
 FRAME = Frame.from_rgb(np.full((240, 320, 3), 60, np.uint8))
+SHIFTS = mesh.point_shifts()
+POINTS = MAPS.points(MEAN) + SHIFTS.on_head(MEAN - MAPS.pose_weights @ MEAN[MAPS.pose_vertices])
 
 
 def placed(vertices=MEAN):
@@ -96,14 +101,35 @@ def stand_ins(monkeypatch):
     # The file only enters the model's hash, which keeps these apart from the real networks.
     monkeypatch.setattr(downloads, "weights_path", lambda weights: Path(__file__))
     monkeypatch.setattr(mesh, "LiteNetwork", LiteStandIn)
+    # Dots have no texture, and none is far from a face's usual one.
+    blind = replace(SHIFTS, texture_bias=0 * SHIFTS.texture_bias)
+    monkeypatch.setattr(mesh, "point_shifts", lambda: blind)
     monkeypatch.setattr(yunet, "open_session", lambda *arguments: YuNetStandIn())
 
 
 def test_the_68_points_are_the_schemes_face():
-    points = MAPS.points(MEAN)
-    points -= points[list(SCHEME.eye_corners)].mean(0)
-    assert np.abs(points - SCHEME.shape).max() < 0.03
-    np.testing.assert_allclose(points[SCHEME.mirror] * (-1, 1, 1), points, atol=1e-3)
+    points = (POINTS - POINTS[list(SCHEME.eye_corners)].mean(0)) / SCHEME.iod(POINTS)
+    assert np.abs(points - SCHEME.shape).max() < 0.04
+    places = MAPS.points(MEAN)
+    np.testing.assert_allclose(places[SCHEME.mirror] * (-1, 1, 1), places, atol=1e-3)
+
+
+def test_shifts_leave_the_gaps_between_lids_and_between_lips_as_the_mesh_has_them():
+    rng = np.random.default_rng(0)
+    cues = PointCues(Rotation.random(rng=rng).as_matrix(), MEAN, rng.normal(size=(27, 192)))
+    upper, lower = SHIFTS(cues)[np.transpose([*SCHEME.lids, (61, 67), (62, 66), (63, 65)])]
+    np.testing.assert_allclose(upper, lower, atol=1e-9)
+
+
+def test_textures_are_read_where_the_points_are():
+    """Each cell holds its own middle, in the network's pixels."""
+    textures = {
+        name: (np.dstack(np.mgrid[:side, :side][::-1]) + 0.5) * mesh.SIZE / side
+        for name, side in zip(mesh.TEXTURES, (32, 16), strict=True)
+    }
+    window = mesh.mesh_window(turned("z", 30))
+    seen = mesh.textures_at(textures, window, window.to_picture(np.array([[0.5, 0.5], [0.1, 0.8]])))
+    np.testing.assert_allclose(seen, [[128, 142] * 2, [64, 190] * 2], atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +222,20 @@ def test_the_detectors_cells_become_the_window_that_the_mesh_wants(stand_ins, ro
     assert not detector(FRAME, thorough=True)
 
 
+def test_without_flow_the_mesh_is_the_same_and_e_is_missing(stand_ins):
+    pictures = [drawn(turned("z", n)) for n in range(30)]
+    plain, bare = (
+        mien.detect(pictures, fps=25, species="human", mesh=True, flow=choice)
+        for choice in ("default", "OFF")
+    )
+    np.testing.assert_array_equal(bare["mesh"], plain["mesh"])
+    assert bare.attrs["source_software"] == plain.attrs["source_software"] + ", no flow"
+    result = mien.dynamics(bare).iloc[0]
+    assert np.isnan(result["E_face"]) and result["D_face"] > 0
+    with pytest.raises(UsageError, match='flow must be "default" or "off"'):
+        mien.detect(pictures[0], species="human", flow=False)
+
+
 @pytest.mark.parametrize("model", ["fast", "accurate"])
 def test_the_manifest_tracks_a_person_with_every_output(stand_ins, tmp_path, model):
     meshes = [turned("z", 3 * n) + np.array([2 * n, n, 0]) for n in range(6)]
@@ -203,7 +243,7 @@ def test_the_manifest_tracks_a_person_with_every_output(stand_ins, tmp_path, mod
     write_video(tmp_path / "clip.mp4", ((n / 10, p) for n, p in enumerate(pictures)), fps=10)
     tracks = mien.detect(tmp_path / "clip.mp4", species="human", model=model, mesh=True)
     seen = tracks.squeeze("individual").isel(time=slice(6))
-    truth = np.array([MAPS.points(vertices)[:, :2].T for vertices in meshes])
+    truth = np.array([(turned("z", 3 * n, POINTS)[:, :2] + (2 * n, n)).T for n in range(6)])
     assert np.abs(seen["mesh"].values[..., :2] - np.array(meshes)[..., :2]).mean() < 0.4
     assert np.abs(seen["position"].values - truth).mean() < 1
     np.testing.assert_allclose(seen["head_pose"].sel(angle="roll"), 3 * np.arange(6), atol=1)

@@ -5,7 +5,8 @@ Axes are those of a scheme's shape: x to the picture's right, y down, z away.
 
 import math
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from mien.core.scheme import Scheme
 from mien.measure.geometry import POSE_SIGNS
 from mien.measure.head import rotation_angles
 from mien.media.frames import Frame, Image
 from mien.media.windows import Points, Window
 from mien.models.human.lite import LiteNetwork
+from mien.models.human.points import TEXTURED, PointCues, PointShifts
 from mien.models.interfaces import Face, Readings, Signal
 
 VERTICES = 478
@@ -29,6 +32,7 @@ INNER, DROP = 160, 14
 _LEFT, _TOP = (SIZE - INNER) // 2, (SIZE - INNER) // 2 + DROP
 # The network's tensors of (32, 32, 64) and (16, 16, 128) that describers read, over all it sees.
 TEXTURES = {"textures_fine": 344, "textures_coarse": 358}
+_OPPOSITE = np.array([(1, 1), (0, 1), (1, 0), (0, 0)], np.float32)  # to each corner of a cell
 
 
 class MeshReading(NamedTuple):
@@ -37,35 +41,42 @@ class MeshReading(NamedTuple):
     mesh: Points  # (vertex, xyz) in the picture's pixels; z points away from the camera
     logit: float  # that there is a face
     crop: Image
-    textures: dict[str, np.ndarray]  # never averaged with the mirror image's
+    textures: dict[str, np.ndarray]
 
 
 class MeshNetwork:
-    """With `mirror`, each vertex's counterpart, readings are averaged with the mirror image's."""
+    """Reads a window of a frame."""
 
-    def __init__(self, task: Path, mirror: np.ndarray | None = None) -> None:
+    def __init__(self, task: Path) -> None:
         self._network = LiteNetwork(task, "face_landmarks_detector", list(TEXTURES.values()))
-        self._mirror = mirror
 
     def __call__(self, frame: Frame, window: Window) -> MeshReading:
         matrix = window.matrix(INNER)
         matrix[:, 2] -= matrix[:, :2] @ (_LEFT, _TOP)
         image = frame.view(matrix, (SIZE, SIZE))
-        mesh, logit, textures = self._read(image)
-        if self._mirror is not None:
-            other, other_logit, _ = self._read(image[:, ::-1])
-            mesh = (mesh + other[self._mirror] * (-1, 1, 1) + (SIZE, 0, 0)) / 2
-            logit = (logit + other_logit) / 2
+        mesh, logit, *inner = self._network(image, 1 / 255)
+        mesh = mesh.reshape(VERTICES, 3)
         # The network counts from the corner of the first pixel, not from its centre.
         flat = (mesh[:, :2] - 0.5) @ matrix[:, :2].T + matrix[:, 2]
         mesh = np.column_stack([flat, mesh[:, 2] * (window.side / INNER)])
-        crop = image[_TOP : _TOP + INNER, _LEFT : _LEFT + INNER]
-        return MeshReading(mesh, logit, crop, textures)
-
-    def _read(self, image: Image) -> tuple[Points, float, dict[str, np.ndarray]]:
-        mesh, logit, *inner = self._network(image, 1 / 255)
         textures = {name: tensor[0] for name, tensor in zip(TEXTURES, inner, strict=True)}
-        return mesh.reshape(VERTICES, 3), logit.item(), textures
+        crop = image[_TOP : _TOP + INNER, _LEFT : _LEFT + INNER]
+        return MeshReading(mesh, logit.item(), crop, textures)
+
+
+def textures_at(textures: Mapping[str, np.ndarray], window: Window, points: Points) -> Points:
+    """The (point, channel) values of all `TEXTURES` at points of the picture."""
+    share = (window.to_unit(points) * INNER + (_LEFT, _TOP)).astype(np.float32) / SIZE
+    values = []
+    for cells in (textures[name] for name in TEXTURES):
+        side = len(cells)
+        within, corner = np.modf((share * side - 0.5).clip(0, side - 1.001))
+        around = cells.reshape(side * side, -1)[
+            corner.astype(int) @ [[1], [side]] + (0, 1, side, side + 1)
+        ]
+        weights = np.abs(within[:, None] - _OPPOSITE).prod(2)
+        values.append((weights[:, None] @ around)[:, 0])
+    return np.hstack(values)
 
 
 def mesh_window(mesh: Points) -> Window:
@@ -111,7 +122,7 @@ class MeshMaps:
     blendshape_names: np.ndarray
 
     def points(self, mesh: Points) -> Points:
-        """The 68 (point, xyz) of a (vertex, xyz) mesh."""
+        """The 68 points' (point, xyz) places on a (vertex, xyz) mesh, before `PointShifts`."""
         first, second = mesh[self.between.T]
         return first + self.share[:, None] * (second - first)
 
@@ -151,6 +162,26 @@ def mesh_maps() -> MeshMaps:
     return MeshMaps(**read_fitted("mesh.toml"))
 
 
+@cache
+def point_shifts() -> PointShifts:
+    """The bundled shifts."""
+    with np.load(FITTED / "points.npz") as arrays:
+        return PointShifts(**arrays)
+
+
+def point_cues(reading: MeshReading, window: Window, head: MeshHead, places: Points) -> PointCues:
+    """What shifts the 68 points from their `places` on the mesh."""
+    maps = mesh_maps()
+    centred = reading.mesh - maps.pose_weights @ reading.mesh[maps.pose_vertices]
+    textures = textures_at(reading.textures, window, places[:TEXTURED])
+    return PointCues(head.rotation, centred @ (head.rotation / head.scale), textures)
+
+
+def person_cues(textures: Mapping[str, np.ndarray]) -> Points:
+    """What tells skin from fur: the mean textures of 4 x 4 parts of the face."""
+    return textures["textures_coarse"][2:14, 2:14].reshape(4, 3, 4, 3, -1).mean((1, 3)).ravel()
+
+
 def quality_cues(logit: float, head: MeshHead) -> Points:
     """What foretells the points' error: the network's own doubt, a turned head, a small face."""
     turned = 1 - head.rotation[2, 2]
@@ -160,14 +191,17 @@ def quality_cues(logit: float, head: MeshHead) -> Points:
 class MeshLandmarker:
     """With `mirrored`, each reading is averaged with that of the mirror image."""
 
-    def __init__(self, task: Path, *, mirrored: bool = False) -> None:
-        self._maps = mesh_maps()
-        self._network = MeshNetwork(task, self._maps.mirror if mirrored else None)
+    def __init__(self, task: Path, scheme: Scheme, *, mirrored: bool = False) -> None:
+        self._maps, self._shifts, self._network = mesh_maps(), point_shifts(), MeshNetwork(task)
+        self._mirrored, self._counterparts = mirrored, scheme.mirror
         self._calibration = read_fitted("confidence.toml")
 
     def __call__(self, frame: Frame, window: Window) -> Face:
-        mesh, logit, crop, textures = self._network(frame, window)
-        head, points = self._maps.head(mesh), self._maps.points(mesh)[:, :2]
+        (mesh, logit, crop, textures), head, points = self._read(frame, window)
+        if self._mirrored:
+            other_mesh, other_logit, other_points = self._in_mirror(frame, window)
+            mesh, logit = (mesh + other_mesh) / 2, (logit + other_logit) / 2
+            head, points = self._maps.head(mesh), (points + other_points) / 2
         cues, presence = quality_cues(logit, head), float(expit(logit))
         in_view = ((points > -0.5) & (points < (frame.width - 0.5, frame.height - 0.5))).all(1)
         confidence = presence * in_view * expit(self._calibration["points"] @ cues)
@@ -175,6 +209,28 @@ class MeshLandmarker:
         extra = {"mesh": mesh, "rotation": head.rotation, "scale": np.array(head.scale)}
         extra |= textures
         return Face(points, confidence, presence, whole, window, crop, mesh_window(mesh), extra)
+
+    def reread(self, frame: Frame, face: Face) -> Face:
+        """Average the 68 points with the mirror image's. The mesh stays as in a video."""
+        if self._mirrored:
+            return face
+        return replace(face, points=(face.points + self._in_mirror(frame, face.window)[2]) / 2)
+
+    def _read(self, frame: Frame, window: Window) -> tuple[MeshReading, MeshHead, Points]:
+        reading = self._network(frame, window)
+        head, places = self._maps.head(reading.mesh), self._maps.points(reading.mesh)[:, :2]
+        shifts = self._shifts(point_cues(reading, window, head, places))
+        return reading, head, places + head.scale * shifts
+
+    def _in_mirror(self, frame: Frame, window: Window) -> tuple[Points, float, Points]:
+        """The mesh, logit and 68 points of the mirror image, turned back."""
+        flip = np.array([-1, 1, 1])
+        mirror_image = replace(frame, to_stored=frame.to_stored * flip)
+        reading, _, points = self._read(
+            mirror_image, window._replace(x=-window.x, roll=-window.roll)
+        )
+        mesh = reading.mesh[self._maps.mirror] * flip
+        return mesh, reading.logit, points[self._counterparts] * flip[:2]
 
 
 def head_of(face: Face) -> MeshHead:
