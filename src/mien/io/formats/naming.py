@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from mien.core.errors import InputError
-from mien.core.scheme import BUILT_IN, Scheme, load_scheme
+from mien.core.scheme import BUILT_IN, Scheme, load_scheme, parse_scheme
 
 IMPLIED = "median of the points"  # how face confidence came about, for tools that give none
 ROW_LABELS = ("picture", "stimulus")  # coordinates along time that some sources bring
@@ -58,6 +58,8 @@ def with_scheme(tracks: xr.Dataset, scheme: Scheme) -> xr.Dataset:
     """The scheme's points, in its order; the file's other points are left out."""
     if "position" not in tracks:
         raise InputError(f'holds no landmarks for scheme "{scheme.name}"')
+    if scheme is load_scheme("human") and "measures" not in tracks:  # only mien stores measures
+        scheme = _with_rigid_jaw_ends(scheme)
     names = [str(name) for name in tracks["keypoint"].values]
     places = {point_key(name): place for place, name in enumerate(names)}
     order = [places.get(key) for key in keys_in_file(names, scheme)]
@@ -74,6 +76,12 @@ def with_scheme(tracks: xr.Dataset, scheme: Scheme) -> xr.Dataset:
         rigid = np.median(np.nan_to_num(tracks["confidence"].values[:, scheme.rigid]), axis=1)
         tracks["face_confidence"] = face.copy(data=np.where(np.isnan(face), face, rigid))
     return tracks
+
+
+def _with_rigid_jaw_ends(human: Scheme) -> Scheme:
+    """Other tools' eyes and nose alone fix the head's pitch too loosely."""
+    text = re.sub(r"(?m)^(#.*\n)*rigid = \[", 'rigid = ["right_jaw_1", "left_jaw_1",', human.text)
+    return parse_scheme(text)
 
 
 def some(names: Sequence[str]) -> str:
