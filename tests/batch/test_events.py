@@ -69,3 +69,20 @@ def test_a_video_is_tracked_and_a_bad_input_does_not_stop_it(dog_clip, capsys):
     table = pd.read_csv(io.StringIO(printed.out))
     assert table[["file", "behavior", "end"]].values.tolist() == [["rex.mp4", "observed", 1]]
     assert "gone.mp4" in printed.err
+
+
+def test_a_behaviour_added_in_boris_is_absent_from_the_other_videos(study):
+    project = study / "events.boris"
+    mien.events_all(study / "tracks", project, media=study / "videos")
+    stored = json.loads(project.read_text())
+    stored["behaviors_conf"]["99"] = {"code": "Paw lift", "type": "Point event"}
+    stored["observations"]["pre/Réx.mp4"]["events"].append([2.0, "1", "Paw lift", "", ""])
+    project.write_text(json.dumps(stored))
+    compared = mien.agreement(project, project).set_index("behavior")
+    assert compared.loc["paw_lift", ["clips", "seconds", "first"]].tolist() == [2, 16, 1]
+
+    stored["behaviors_conf"]["100"] = {"code": "paw lift", "type": "Point event"}
+    stored["observations"]["pre/Réx.mp4"]["events"].append([3.0, "1", "paw lift", "", ""])
+    project.write_text(json.dumps(stored))
+    with pytest.raises(mien.InputError, match="both be counted as paw_lift"):
+        mien.agreement(project, project)

@@ -111,3 +111,42 @@ def test_a_videos_spellings_are_one_video_and_a_blank_is_refused():
     assert only(mien.agreement(typed, clean))["matched"] == 2
     with pytest.raises(InputError, match='"lick" at 4 s has no file'):
         mien.agreement(clean.assign(file=["rex.mp4", "", "rex.mp4"]), clean)
+
+
+def test_a_behaviour_that_a_coder_never_names_is_not_taken_for_absent():
+    found = coding(("lick", 1, 2), ("pant", 3, 6), ("observed", 0, 9))
+    typed = coding(("lick", 1, 2), ("observed", 0, 9))
+    assert mien.agreement(typed, found)["behavior"].tolist() == ["lick"]
+    looked_for = mien.agreement(typed.assign(modifiers=["", "pant"]), found)
+    assert dict(looked_for[["behavior", "f1"]].to_numpy()) == {"pant": 0, "lick": 1}
+
+
+def test_a_labs_own_names_are_paired_with_ours(tmp_path, capsys):
+    coding(("Nose lick", 1, 1), ("Lip lick", 4, 4), ("Lip lick", 8, 8)).to_csv(tmp_path / "a.csv")
+    found = coding(("lick", 1, 2), ("observed", 0, 9), ("unseen", 7, 9))
+    found.assign(modifiers=["", "lick", "lick"]).to_csv(tmp_path / "b.csv")
+    call = ["agreement", str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]
+    assert main(call) and "--same" in capsys.readouterr().err
+    assert main([*call, "--same", "Nose lik=lick"]) == 2
+    assert main([*call, "--same", "Nose lick=lick", "lip-lick=Lick"]) == 0
+    row = only(pd.read_csv(io.StringIO(capsys.readouterr().out)))
+    assert (row["first"], row["matched"], row["first_unseen"]) == (2, 1, 1)
+
+
+def test_out_of_sight_holds_whatever_its_own_modifier_says():
+    theirs = coding(("lick", 1, 2), ("Out of sight", 5, 9)).assign(modifiers=["", "behind sofa"])
+    row = only(mien.agreement(theirs, coding(("lick", 1, 2), ("lick", 6, 7), ("observed", 0, 9))))
+    assert (row["seconds"], row["precision"], row["second_unseen"]) == (5, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("events", "cause"),
+    [
+        (coding(("ears +", 1, 2), ("ears -", 3, 4)), "would both be counted as ears"),
+        (coding(("lick", 1, 2), ("observed", 0, 0)), "needs an end"),
+        (coding(*[("lick", n, n) for n in (1, 2, 3)], subject=["Rex", "", "Bo"]), "no subject"),
+    ],
+)
+def test_a_coding_that_would_be_miscounted_is_refused(events, cause):
+    with pytest.raises(InputError, match=cause):
+        mien.agreement(events, events)

@@ -146,6 +146,9 @@ def test_a_user_defines_a_behaviour_from_any_signal(tmp_path):
         ('[a]\nwhen = "view > 2"', "when must be a list"),
         ('[a]\nwhen = [{signal = "view", above = 2}]\ngap = -1', "gap cannot be negative"),
         ('[unseen]\nwhen = [{signal = "view", above = 2}]', "cannot name a behaviour"),
+        ('[a]\nwhen = [{signal = "view", above = 2}]\nviews = [0]', "views must list"),
+        ('[a]\nwhen = [{signal = "view", above = 2, usual = true, wobble = true}]', "only one of"),
+        ('[a]\nwhen = [{signal = "view", above = 2}]\noffered = false', "only if named"),
         ("a = 1", "needs a table"),
         ("[a", "not a TOML file"),
     ],
@@ -153,6 +156,12 @@ def test_a_user_defines_a_behaviour_from_any_signal(tmp_path):
 def test_a_faulty_definition_is_named(tmp_path, text, complaint):
     (path := tmp_path / "mine.toml").write_text(text)
     with pytest.raises(UsageError, match=complaint):
+        mien.find_events(acted_tracks(1), path)
+
+
+def test_a_mistyped_signal_is_put_right(tmp_path):
+    (path := tmp_path / "mine.toml").write_text('[a]\nwhen = [{signal = "tongue_out", above = 1}]')
+    with pytest.raises(InputError, match=r'Did you mean "states\.tongue_out"'):
         mien.find_events(acted_tracks(1), path)
 
 

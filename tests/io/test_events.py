@@ -105,6 +105,9 @@ def test_a_typed_table_is_read(tmp_path):
         ("e.csv", "Time,Behavior\n1,sit\n2.5,\n", "row 3: needs a time and a behavior"),
         ("e.csv", "behavior,start,Start\nsit,1,2\n", '2 columns are named "start"'),
         ("e.tsv", "behavior\tstart\nsit\t8,475\n", "decimal or thousands"),
+        ("e.csv", "behavior,start,end\nsit,1,2\nSit,4,\n", 'row 3: "Sit" has no end'),
+        ("e.csv", "behavior,start,End (ms)\nsit,1,2000\n", '"end_ms" must be end or duration'),
+        ("e.csv", "behavior,start,coder\nsit,1,Ann\nsit,1.2,Bob\n", "row 3: a second coder"),
         ("e.boris.gz", "not zipped", "damaged"),
         ("e.boris", '{"observations": {', "damaged"),
     ],
@@ -173,3 +176,19 @@ def test_options_that_cannot_apply_are_refused(tmp_path, option):
         (tmp_path / name).write_text(text)
         with pytest.raises(UsageError, match=next(iter(option))):
             read_events(tmp_path / name, **option)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Filename,Dog,Behaviour,Onset,Offset\na.mp4,7,sit,61.5,64",
+        "Clip,Animal,Event,Start time (s),End time (s)\na.mp4,7.0,sit,61.5 s,64 s",
+        "file,subject,behavior,start,duration\na.mp4,7,sit,1:01.5,2.5",
+        "file,subject,behavior,time,duration,status\na.mp4,7,sit,0:01:01.5,0:02.5,checked",
+        "file,subject,behavior,time,status,start time\na.mp4,7,sit,61.5,START,9:30\n"
+        "a.mp4,7,sit,64,STOP,9:30",
+    ],
+)
+def test_a_state_is_the_same_however_its_table_was_typed(tmp_path, text):
+    assert spans(tmp_path / "e.csv", text) == [["a.mp4", "sit", 61.5, 64]]
+    assert read_events(tmp_path / "e.csv")["subject"].tolist() == ["7"]

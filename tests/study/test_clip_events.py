@@ -119,3 +119,11 @@ def test_a_corrected_boris_project_is_counted_by_the_command(tmp_path):
     assert main([*call, "--coding", str(project)]) == 0
     clips = pd.read_csv(tmp_path / "out/clips.csv")
     assert clips[["mouth_open_share", "head_turn_count"]].values.tolist() == [[0.5, 0]]
+
+
+def test_a_coding_in_frames_is_refused_and_not_counted_as_no_events(run):
+    tracks = {"rex.nc": acted_tracks(10), "bo.nc": acted_tracks(10)}
+    coding = "file,behavior,start\nrex,bark,125\nbo,bark,5"
+    clips = run(tracks, "file,subject\nrex,Rex\nbo,Bo", coding).clips.set_index("subject")
+    assert clips["bark_count"].fillna(-1).to_dict() == {"Rex": -1, "Bo": 1}
+    assert "coded at 125 s, but the recording ends at 10 s" in clips["excluded"]["Rex"]

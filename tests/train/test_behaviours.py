@@ -36,7 +36,10 @@ def test_points_are_learned_from_track_files_and_noise_is_not(lab):
     found = mien.find_events(new, lab / "m", unseen=True).set_index("behavior")
     assert found.loc["bark", "start"] == pytest.approx(5, abs=0.15)
     assert [1, 2] in found.loc[["unseen"], ["start", "end"]].values.tolist()
-    with pytest.raises(InputError, match=r"bark, sniff cannot be told without states\."):
+    assert "sniff" not in found.loc["observed", "modifiers"]
+    asked = mien.find_events(new, [lab / "m", "sniff"], unseen=True).set_index("behavior")
+    assert asked.loc["observed", "modifiers"] == "bark,sniff"
+    with pytest.raises(InputError, match=r"bark cannot be told without states\."):
         mien.find_events(new.drop_vars("states"), lab / "m")
     with pytest.raises(UsageError, match="already exists"):
         learn(lab)

@@ -4,7 +4,7 @@ Time that either coding could not see, or did not cover, is left out of all thre
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +25,12 @@ from mien.core.events import (
     covered,
     length,
 )
-from mien.io.coding import by_subject, read_coding
+from mien.io.coding import by_subject, read_coding, renamed
 from mien.io.names import InputIndex
 
 TOLERANCE = 0.2  # seconds; about a coder's reaction time
 _ENOUGH_SHARE, _ENOUGH_SECONDS = 0.5, 1.0  # an event is judged if either was seen by both
+_PAIRING = 'Join two names of one behaviour with --same "Nose lick=lick"'
 _Rows = tuple[pd.DataFrame, pd.DataFrame]
 
 
@@ -38,6 +39,7 @@ def agreement(
     second: str | Path | pd.DataFrame,
     *,
     tolerance: float = TOLERANCE,
+    same: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Compare two codings of the same videos, behaviour by behaviour.
 
@@ -45,11 +47,13 @@ def agreement(
         first: The reference: any file that `read_events` takes, or a table with its columns.
         second: The coding to judge, such as that of `find_events(tracks, unseen=True)`.
         tolerance: Two events can match if they overlap, or lie at most this many seconds apart.
+        same: Other names for behaviours of either coding, as in {"Nose lick": "lick"}.
 
     Returns:
-        A row for each behaviour. `clips` and `seconds` are what both could see. `first`, `second`
-        and `matched` count events, which give `precision`, `recall` and `f1`; `onset_error` is
-        the median distance of matched onsets in seconds. `kappa` is Cohen's, over time.
+        A row for each behaviour that both name. `clips` and `seconds` are what both could see.
+        `first`, `second` and `matched` count events there, which give `precision`, `recall` and
+        `f1`; `first_unseen` and `second_unseen` count the rest of those clips' events.
+        `onset_error` is the median distance of matched onsets in seconds. `kappa` is Cohen's.
         `icc_count` and `icc_duration` are ICC(A,1) of the clips' totals. What is undefined is NaN.
 
     Examples:
@@ -62,8 +66,10 @@ def agreement(
     if not 0 <= tolerance <= 60:
         raise UsageError(f"tolerance must be from 0 to 60 seconds, not {tolerance}")
     origin = Path("second coding" if isinstance(second, pd.DataFrame) else second)
-    tables = read_coding(first), read_coding(second)
-    behaviours = list(dict.fromkeys(name for table in tables for name in behaviours_in(table)))
+    tables = _named_alike((read_coding(first), read_coding(second)), same or {})
+    ones, others = map(behaviours_in, tables)
+    # A coding that never names a behaviour is no evidence of its absence.
+    behaviours = [name for name in ones if name in others]
     pairs: dict[str, list[tuple[Bouts, Bouts]]] = defaultdict(list)
     unbounded = 0
     for rows in _same_subjects(_same_files(tables, origin), origin):
@@ -81,11 +87,23 @@ def agreement(
             'last event; add a row with the behaviour "observed" from its start to its end',
         )
     if not pairs:
-        raise InputError("the codings have no behaviour that both looked for in the same time")
-    if alone := [name for name in behaviours if name not in pairs]:
-        notice(origin, f"not compared, as only one coding covers them: {', '.join(alone)}")
+        raise InputError(
+            "the codings have no behaviour that both looked for in the same time: one has "
+            f"{_some(ones)}, the other {_some(others)}. {_PAIRING}"
+        )
+    if alone := [name for name in dict.fromkeys([*ones, *others]) if name not in pairs]:
+        hint = f". {_PAIRING}" * (min(len(ones), len(others)) > len(behaviours))
+        notice(origin, f"not compared, as only one coding covers them: {', '.join(alone)}{hint}")
     table = [{"behavior": name, **compare(own, tolerance)} for name, own in pairs.items()]
     return pd.DataFrame(table)
+
+
+def _named_alike(tables: _Rows, same: Mapping[str, str]) -> _Rows:
+    names = {behaviour_key(old): behaviour_key(new) for old, new in same.items()}
+    known = list(dict.fromkeys(name for table in tables for name in behaviours_in(table)))
+    if unknown := [name for name in same if behaviour_key(name) not in known]:
+        raise UsageError(f'neither coding has "{unknown[0]}"; they have {", ".join(known)}')
+    return renamed(tables[0], names), renamed(tables[1], names)
 
 
 def _same_files(tables: _Rows, origin: Path) -> Iterator[_Rows]:
@@ -144,6 +162,7 @@ def compare(pairs: Sequence[tuple[Bouts, Bouts]], tolerance: float = TOLERANCE) 
         on = [common(own.spans, seen) for own in (one, other)]
         row[:] = *map(np.sum, judged), *map(length, on), length(common(*on)), length(seen)
     firsts, seconds, *times = totals.sum(0)
+    coded = [sum(len(bouts.spans) for bouts in own) for own in zip(*pairs, strict=True)]
     timed = not any(are_points(own) for own in zip(*pairs, strict=True))
     with np.errstate(invalid="ignore"):
         return {
@@ -159,6 +178,8 @@ def compare(pairs: Sequence[tuple[Bouts, Bouts]], tolerance: float = TOLERANCE) 
             "kappa": _kappa(*times) if timed else np.nan,
             "icc_count": intraclass_correlation(totals[:, :2]),
             "icc_duration": intraclass_correlation(totals[:, 2:4]) if timed else np.nan,
+            "first_unseen": coded[0] - int(firsts),
+            "second_unseen": coded[1] - int(seconds),
         }
 
 

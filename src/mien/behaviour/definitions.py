@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mien.behaviour.learned import LearnedScores, read_learned
 from mien.behaviour.sources import USUAL_SECONDS, VIEWS
-from mien.core.errors import InputError, UsageError, blaming
+from mien.core.errors import InputError, UsageError, blaming, notice
 from mien.core.events import MARKS, behaviour_key
 from mien.core.files import check_file, read_text
 from mien.core.scheme import BUILT_IN
@@ -22,6 +22,7 @@ BUNDLED = BUILT_IN["dog"].with_name("behaviours")
 DEFINITIONS_FILE = "behaviours.toml"  # in a folder from `mien train-units`
 ALL = "all"
 _TESTS = {"when", "or_when", "unless", "seen_if"}
+_TRANSFORMS = ("usual", "from_usual", "of_usual", "wobble")
 _COMMON = "common"  # the bundled file that holds for every scheme
 
 Asked = str | Path | Iterable[str | Path]
@@ -107,13 +108,18 @@ def load_ethogram(asked: Asked = ()) -> Ethogram:
         is_name = isinstance(item, str) and behaviour_key(item) in (*known, ALL)
         if not is_name and (path.suffix.lower() == ".toml" or path.exists()):
             own |= (found := _read_own(path))
-            names += found
+            names += [name for name, ways in found.items() if ways[0].offered]
         else:
             names += [behaviour_key(name) for name in str(item).split(",") if name.strip()]
     if unknown := [name for name in names if name not in (*known, *own, ALL)]:
         raise UsageError(
             f'no behaviour, file or folder "{unknown[0]}"; there are {", ".join(sorted(known))}'
         )
+    if withheld := [name for name in own if name not in names and ALL not in names]:
+        message = f"{', '.join(withheld)}: often wrong, so found only if named in --behaviours too"
+        if not names:
+            raise UsageError(message)
+        notice(next(path for path in map(Path, items) if path.exists()), message)
     return Ethogram(tuple(dict.fromkeys(names)), own)
 
 
@@ -145,7 +151,7 @@ def _parse(table: Mapping[str, Any], learned: LearnedScores | None) -> Definitio
         if name in (*MARKS, ALL, "", *definitions):
             problems.append(f'"{typed}" cannot name a behaviour, or names one twice')
         definitions[name] = []
-        for entry in entries if isinstance(entries, list) else [entries]:
+        for entry in entries if isinstance(entries, list) and entries else [entries]:
             faults = _faults(entry, Definition) or _rule_faults(entry)
             problems += [f"{typed}: {fault}" for fault in faults]
             if not faults:
@@ -187,6 +193,8 @@ def _rule_faults(entry: dict[str, Any]) -> list[str]:
     faults = [] if entry.get("when") else ['needs when = [{signal = "...", above = ...}]']
     numbers = {key: value for key, value in entry.items() if isinstance(value, int | float)}
     faults += [f"{key} cannot be negative" for key, value in numbers.items() if value < 0]
+    if not set(entry.get("views", VIEWS) or [0]) <= {*VIEWS, 4}:
+        faults.append("views must list some of 1, 2, 3 and 4")
     if entry.get("longest", np.inf) <= entry.get("shortest", 0):
         faults.append("longest must be more than shortest")
     for test in (test for key in sorted(_TESTS) for test in entry.get(key, ())):
@@ -196,6 +204,8 @@ def _rule_faults(entry: dict[str, Any]) -> list[str]:
             faults.append("each test needs a signal, and above or below")
         elif min(test.get("margin", 1), test.get("around", 1)) <= 0:
             faults.append("margin and around must be positive")
+        elif sum(test.get(key, False) for key in _TRANSFORMS) > 1:
+            faults.append(f"a test takes only one of {', '.join(_TRANSFORMS)}")
         elif test.get("above", -np.inf) >= test.get("below", np.inf):
             faults.append("above must be less than below")
     return faults

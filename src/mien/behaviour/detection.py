@@ -1,6 +1,7 @@
 """From tracks to events: score each frame by a definition, then join the frames into bouts."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
@@ -91,6 +92,8 @@ def choose_definitions(sources: Sources, ethogram: Ethogram) -> list[Definition]
             message += "; only mien's present dog model gives states, so track the video with it"
         elif "position" in sources.tracks and not sources.scheme:
             message += "; say what its points mean with --scheme"
+        elif refused and (close := get_close_matches(needs[0].casefold(), sources.names, 1)):
+            message += f'. Did you mean "{close[0]}"?'
         elif refused:
             families = dict.fromkeys(family for family, _ in sources.names.values())
             message += f"; the tracks have signals of {', '.join(families)}"

@@ -13,6 +13,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("first", type=Path, metavar="CODING", help="the reference: BORIS, or a table of events")
     add("second", type=Path, metavar="CODING", help="the one to judge, such as mien's")
     add("--tolerance", type=float, metavar="SECONDS", help="how far apart events may match (0.2)")
+    add(
+        "--same",
+        type=_pair,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=NAME",
+        help='compare a behaviour under another name, as in "Nose lick=lick"',
+    )
+
+
+def _pair(text: str) -> tuple[str, str]:
+    old, _, new = text.rpartition("=")
+    if not (old.strip() and new.strip()):
+        raise argparse.ArgumentTypeError(f'"{text}" is not two names with = between them')
+    return old, new
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -20,6 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
     from mien.io.tables import csv_text
 
     options = {} if arguments.tolerance is None else {"tolerance": arguments.tolerance}
-    table = mien.agreement(arguments.first, arguments.second, **options)
+    table = mien.agreement(arguments.first, arguments.second, same=dict(arguments.same), **options)
     sys.stdout.buffer.write(csv_text(table.round(4)).encode(errors="replace"))
     return 0

@@ -8,6 +8,7 @@ commas between; without any, they are about all.
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+
+from mien.core.errors import InputError
 
 Spans = NDArray[np.float64]
 
@@ -26,6 +29,7 @@ COLUMNS = [
 MARKS = OBSERVED, UNSEEN = "observed", "unseen"
 TOTALS = ("count", "rate", "duration", "share", "latency")
 _UNSEEN_SPELLINGS = ("out_of_sight", "out_of_view", "not_visible")
+_LATE = 2.0  # seconds; a player and a tracker differ less on where a video ends
 _INSTANT = 2e-3  # seconds; BORIS rounds times to a millisecond
 # A latency is unknown if more than both of these was unseen before the first event.
 _BLIND_SECONDS, _BLIND_SHARE = 0.5, 0.2
@@ -37,7 +41,10 @@ def behaviour_key(name: str) -> str:
     >>> behaviour_key(" Head-Tilt"), behaviour_key("Out of sight")
     ('head_tilt', 'unseen')
     """
-    key = re.sub(r"[\W_]+", "_", name.casefold()).strip("_") or name.strip()
+    key = (
+        re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+        or name.strip()
+    )
     return UNSEEN if key in _UNSEEN_SPELLINGS else key
 
 
@@ -184,7 +191,9 @@ def tabulated(rows: list[tuple[Any, ...]]) -> pd.DataFrame:
 def behaviours_in(events: pd.DataFrame) -> list[str]:
     """The `behaviour_key` of all that a table holds, or says were looked for."""
     keys = events["behavior"].map(behaviour_key)
-    listed = [key for text in events["modifiers"][keys == OBSERVED].unique() for key in _keys(text)]
+    listed = [
+        key for text in events["modifiers"][keys == OBSERVED].unique() for key in listed_in(text)
+    ]
     return [key for key in dict.fromkeys([*listed, *keys]) if key not in MARKS]
 
 
@@ -195,7 +204,13 @@ def bouts_in(events: pd.DataFrame, behaviours: Iterable[str], whole: Spans) -> C
     """
     keys = np.array([behaviour_key(name) for name in events["behavior"]], object)
     times, modifiers = events[["start", "end"]].to_numpy(float), events["modifiers"].tolist()
-    about = {row: _keys(modifiers[row]) for row in np.flatnonzero(np.isin(keys, MARKS))}
+    about = {row: listed_in(modifiers[row]) for row in np.flatnonzero(np.isin(keys, MARKS))}
+    if len(late := np.flatnonzero((times[:, 0] > whole[-1, 1] + _LATE) & ~np.isin(keys, MARKS))):
+        name, start = events["behavior"].iloc[late[0]], times[late[0], 0]
+        raise InputError(
+            f'"{name}" is coded at {start:g} s, but the recording ends at {whole[-1, 1]:g} s; '
+            "give times in seconds from its beginning"
+        )
     happened = set(keys)
 
     def marked(mark: str, name: str) -> Spans:
@@ -215,6 +230,7 @@ def bouts_in(events: pd.DataFrame, behaviours: Iterable[str], whole: Spans) -> C
     return coding
 
 
-def _keys(modifiers: str) -> list[str]:
+def listed_in(modifiers: str) -> list[str]:
+    """The behaviours that an `observed` or `unseen` row is about; none stands for all."""
     names = [behaviour_key(name) for name in re.split("[,|]", modifiers)]
     return [name for name in names if name not in ("", "none")]

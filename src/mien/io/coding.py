@@ -1,14 +1,16 @@
 """A coding as a whole: what happened, and in which time of which videos anyone looked."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError, notice
-from mien.core.events import MARKS, OBSERVED, behaviour_key
+from mien.core.events import MARKS, OBSERVED, UNSEEN, behaviour_key, behaviours_in, listed_in
 from mien.core.files import is_video
 from mien.io.events import is_project, read_events, read_observed
 from mien.io.media_folder import one_spelling
@@ -17,17 +19,32 @@ from mien.io.media_folder import one_spelling
 def read_coding(source: str | Path | pd.DataFrame) -> pd.DataFrame:
     """The rows of `read_events`, with `observed` rows wherever a file says what was coded."""
     if isinstance(source, pd.DataFrame):
-        return _checked(source.reset_index(drop=True), "the table of events")
+        return _with_added(_checked(source.reset_index(drop=True), "the table of events"))
     path = Path(source)
     events, observed = read_events(path), read_observed(path)
     empty = observed["observation"][~observed["observation"].isin(events["observation"])].unique()
     if is_project(path) and len(empty):
         names = ", ".join(empty[:5]) + f" and {len(empty) - 5} more" * (len(empty) > 5)
         notice(path, f"observations without events count as coded, with nothing to see: {names}")
+    events = _with_added(events, behaviours_in(observed))
     stated = events["observation"][events["behavior"].map(behaviour_key) == OBSERVED]
-    observed = observed[~observed["observation"].isin(stated)]
-    parts = [part for part in (events, observed) if len(part)]
+    parts = [own for own in (events, observed[~observed["observation"].isin(stated)]) if len(own)]
+    # BORIS keeps apart codes such as "s" and "S", which in a typed table are one.
+    if len(observed):
+        _refuse_lookalikes(events["behavior"], events["behavior"], str(path))
     return _checked(pd.concat(parts, ignore_index=True) if parts else events, str(path))
+
+
+def renamed(events: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
+    """The coding with other names for some `behaviour_key`s, in the rows of marks too."""
+    keys = events["behavior"].map(behaviour_key)
+    lists = events["modifiers"][keys.isin(MARKS)].map(
+        lambda text: ",".join(names.get(key, key) for key in listed_in(text))
+    )
+    return events.assign(
+        behavior=keys.map(lambda key: names.get(key, key)),
+        modifiers=lists.reindex(events.index).fillna(events["modifiers"]),
+    )
 
 
 def _checked(events: pd.DataFrame, origin: str) -> pd.DataFrame:
@@ -48,8 +65,57 @@ def _checked(events: pd.DataFrame, origin: str) -> pd.DataFrame:
         raise InputError(f"{origin}: does not settle the times of events in {', '.join(unplaced)}")
     if endless := sorted(set(events["behavior"][~(events["end"] >= events["start"])])):
         raise InputError(f"{origin}: these states start and never stop: {', '.join(endless)}")
+    keys = events["behavior"].map(behaviour_key)
+    for file in events["file"][(keys == OBSERVED) & (events["end"] == events["start"])]:
+        raise InputError(f'{origin}: the row "{OBSERVED}" of {file or "its video"} needs an end')
+    _refuse_lookalikes(events["behavior"], events["behavior"].map(_signs), origin)
     _refuse_second_coders(events, origin)
+    _refuse_strays(events[~keys.isin(MARKS)], origin)
+    # A lab's own "Out of sight" may have modifiers such as "behind the sofa".
+    known = set(behaviours_in(events))
+    own = events["modifiers"][(keys == UNSEEN) & (events["behavior"] != UNSEEN)]
+    events.loc[
+        [row for row, text in own.items() if known.isdisjoint(listed_in(text))], "modifiers"
+    ] = ""
     return events
+
+
+def _with_added(events: pd.DataFrame, ethogram: Sequence[str] = ()) -> pd.DataFrame:
+    """What a coder added to mien's export was looked for in every video, found there or not."""
+    marks = events[events["behavior"].map(behaviour_key) == OBSERVED]
+    lists = marks[marks["modifiers"].map(listed_in).astype(bool)]
+    listed, known = behaviours_in(lists), dict.fromkeys([*behaviours_in(events), *ethogram])
+    added = "".join(f",{name}" for name in known if name not in listed)
+    events.loc[lists.index, "modifiers"] += added
+    return events
+
+
+def _signs(name: str) -> str:
+    """What `behaviour_key` drops of a name, apart from the marks that join words."""
+    return re.sub(r"[\w\s.,/()'-]", "", unicodedata.normalize("NFKC", name))
+
+
+def _refuse_lookalikes(names: pd.Series, meanings: pd.Series, origin: str) -> None:
+    """Names such as "ears +" and "ears -" have one key, and would be counted together."""
+    kinds = pd.DataFrame({"name": names, "key": names.map(behaviour_key), "meaning": meanings})
+    kinds = kinds[~kinds["key"].isin(MARKS)].drop_duplicates(["key", "meaning"])
+    for key in kinds["key"][kinds["key"].duplicated()]:
+        first, second, *_ = kinds["name"][kinds["key"] == key]
+        raise InputError(
+            f'{origin}: "{first}" and "{second}" would both be counted as {key}; '
+            "tell them apart by a letter or digit, or spell them alike"
+        )
+
+
+def _refuse_strays(events: pd.DataFrame, origin: str) -> None:
+    """Among several subjects, an event without one would be missing from somebody's count."""
+    subjects, keys = events["subject"].map(one_spelling), events["behavior"].map(behaviour_key)
+    several = subjects.mask(subjects == "").groupby(events["file"]).transform("nunique") > 1
+    strays = events[several & (subjects == "") & keys.isin(keys[subjects != ""])]
+    for file, name, start in strays[["file", "behavior", "start"]].to_numpy():
+        raise InputError(
+            f'{origin}: "{name}" at {start:g} s has no subject; {file or "its video"} has several'
+        )
 
 
 def _one_name(files: Sequence[str]) -> dict[str, str]:

@@ -13,6 +13,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,19 +24,38 @@ import pandas as pd
 from mien.core.errors import InputError, UsageError, blaming, notice
 from mien.core.events import COLUMNS, OBSERVED, behaviour_key
 from mien.core.files import check_file, decode
-from mien.io.tables import MAX_BYTES, Table, column_name, parse_number, read_table
+from mien.io.tables import (
+    MAX_BYTES,
+    Table,
+    column_name,
+    is_missing,
+    parse_number,
+    raise_problems,
+    read_table,
+)
+from mien.io.times import clock_doubts, parse_time, time_aliases
 
 _ALIASES = {
     **dict.fromkeys(("media_file_name", "media_file_path", "media_file", "video"), "file"),
-    **dict.fromkeys(("start_s", "onset"), "start"),
-    **dict.fromkeys(("stop_s", "end_s", "stop"), "end"),
+    **dict.fromkeys(("file_name", "filename", "video_file", "video_name", "video_id"), "file"),
+    **dict.fromkeys(("clip", "clip_name", "clip_id", "recording"), "file"),
+    **dict.fromkeys(("subject_id", "dog", "dog_id", "dog_name", "animal", "animal_id"), "subject"),
+    **dict.fromkeys(("participant", "participant_id", "individual"), "subject"),
     **dict.fromkeys(("behaviour", "event"), "behavior"),
+    **dict.fromkeys(("observer", "rater"), "coder"),
+    # BORIS's own headings come before any variable of the user's that it exports beside them.
+    "start_s": "start",
+    "stop_s": "end",
+    **time_aliases(start="start", onset="start", begin="start", time="time", duration="duration"),
+    **time_aliases(end="end", stop="end", offset="end", finish="end"),
     "observation_id": "observation",
 }
+_OTHER_END = re.compile(r"(end|stop|offset|finish|duration)(_time)?_(min(ute)?s?|ms|frames?)")
 _USED = re.compile(
     r"observation|file|subject|behavior(_type)?|modifiers?(_\d+)?|start|end|time|status|source"
-    r"|time_offset_s|media_duration_s|total_length"
+    r"|time_offset_s|media_duration_s|total_length|duration|coder|" + _OTHER_END.pattern
 )
+_EDGES = ("START", "STOP", "POINT")
 DATES_FROM = 1e8  # seconds: three years, so a later time is a date
 # Each media file, with the moment on the observation's clock at which it begins; NaN if unknown.
 Playlist = list[tuple[str, float]]
@@ -63,7 +83,7 @@ def read_events(
 
     Args:
         path: A BORIS project (.boris or .boris.gz) or export, a Solomon Coder export, or a table
-            with the columns behavior, start and optionally end, file and subject.
+            with the columns behavior, start and optionally end or duration, file and subject.
         player: Which of a project's simultaneous cameras to give the times for.
         durations: Chained videos' lengths in seconds, by name and in playing order, for exports
             from before BORIS 8, which lack them.
@@ -260,9 +280,12 @@ def _read_export(path: Path, durations: Mapping[str, float]) -> Iterator[Observa
     above = table.above if "status" in cells and "observation" not in cells else []
     preamble = {column_name(row[0]): row[1] for row in above if len(row) > 1}
     names = cells.get("observation", pd.Series(preamble.get("observation_id", ""), cells.index))
+    is_whole = _has_whole_events(table)
+    if not _is_boris(table):
+        raise_problems(_typed_faults(table, is_whole))
     for name, rows in cells.groupby(names, sort=False):
         part = Table(path, rows, table.separator)
-        events = _whole_events(part) if "start" in cells else _binned(part) or _paired_edges(part)
+        events = _whole_events(part) if is_whole else _binned(part) or _paired_edges(part)
         yield (
             str(name),
             events,
@@ -270,10 +293,59 @@ def _read_export(path: Path, durations: Mapping[str, float]) -> Iterator[Observa
         )
 
 
+def _is_boris(table: Table) -> bool:
+    return "total_length" in table.cells or _edges(table).isin([*_EDGES, "STATE"]).any()
+
+
+def _edges(table: Table) -> pd.Series:
+    """What each row is: a START, STOP, POINT or whole STATE; "" if the table does not say."""
+    cells = table.cells
+    return cells.get("behavior_type", cells.get("status", pd.Series("", cells.index))).str.upper()
+
+
+def _has_whole_events(table: Table) -> bool:
+    """Whether each row is an event. A list of starts and stops may have a variable "start"."""
+    cells = table.cells
+    if "time" in cells and "duration" not in cells and _edges(table).isin(_EDGES).all():
+        return False
+    return bool({"start", "end", "duration"} & set(cells)) and (
+        "start" in cells or not _is_boris(table)
+    )
+
+
+def _typed_faults(table: Table, is_whole: bool) -> list[str]:
+    """What would be misread in a table that someone typed."""
+    cells, faults = table.cells, clock_doubts(table, ("start", "end", "time"))
+    if ends := [name for name in ("end", "duration") if name in cells and is_whole]:
+        keys = cells["behavior"].map(behaviour_key)
+        is_open = cells[ends].map(is_missing).all(axis=1).astype(bool)
+        faults += [
+            f'{table.where(row)}: "{cells["behavior"][row]}" has no end, though it has elsewhere; '
+            "for a moment, repeat the start"
+            for row in cells.index[is_open & keys.isin(keys[~is_open]) & (keys != "")]
+        ]
+    else:
+        faults += [
+            f'{table.path.name}: column "{name}" must be end or duration, in seconds or mm:ss'
+            for name in filter(_OTHER_END.fullmatch, cells)
+        ]
+    if "coder" in cells and "observation" not in cells:
+        named = cells[cells["coder"] != ""].map(behaviour_key)
+        coders = named.groupby([key for key in ("file", "subject", "behavior") if key in cells])
+        faults += [
+            f"{table.where(row)}: a second coder of the same behaviour and video would count each "
+            "event twice; give each coder a file"
+            for row in named.index[named["coder"] != coders["coder"].transform("first")][:1]
+        ]
+    return faults
+
+
 def _seconds(table: Table, column: str) -> pd.Series:
     """BORIS gives three decimals, which must not be taken for thousands."""
-    is_boris = any(name in table.cells for name in ("behavior_type", "status", "total_length"))
-    return table.numbers(column, thousands=not is_boris)
+    cells = table.cells[column]
+    clocks = cells[cells.map(parse_number).isna()].map(parse_time).astype(float).dropna()
+    plain = replace(table, cells=table.cells.drop(clocks.index))
+    return pd.concat([plain.numbers(column, thousands=not _is_boris(table)), clocks])[cells.index]
 
 
 def _labels(table: Table) -> list[tuple[str, str, str]]:
@@ -281,6 +353,7 @@ def _labels(table: Table) -> list[tuple[str, str, str]]:
     cells = table.cells
     subjects = cells.get("subject", pd.Series("", cells.index))
     subjects = subjects.mask(subjects.str.lower() == "no focal subject", "")
+    subjects = subjects.str.replace(r"^(\d+)\.0$", r"\1", regex=True)  # a number saved as a float
     modifiers = cells.filter(regex=r"^modifiers?(_\d+)?$").to_numpy()
     joined = ["|".join(row).rstrip("|") for row in modifiers]
     return list(zip(subjects, cells["behavior"], joined, strict=True))
@@ -292,11 +365,14 @@ def _files(table: Table) -> list[str]:
 
 
 def _whole_events(table: Table) -> list[Event]:
-    starts = _seconds(table, "start")
-    ends = _seconds(table, "end") if "end" in table.cells else starts
-    if "behavior_type" not in table.cells:  # in a typed table, no end marks a point event
+    cells = table.cells
+    starts = _seconds(table, "start" if "start" in cells else "time")
+    ends = _seconds(table, "end") if "end" in cells else starts * math.nan
+    if "duration" in cells and ends.isna().any() and not _is_boris(table):
+        ends = ends.fillna(starts + _seconds(table, "duration"))
+    if "behavior_type" not in cells or "end" not in cells:  # then no end marks a point event
         ends = ends.fillna(starts)
-    for row in starts.index[~(ends >= starts) | (table.cells["behavior"] == "")]:
+    for row in starts.index[~(ends >= starts) | (cells["behavior"] == "")]:
         raise InputError(f"{table.where(row)}: needs a behavior, a start, and an end not before it")
     rows = zip(_labels(table), starts, ends, _files(table), strict=True)
     return [Event(*label, start, end, file) for label, start, end, file in rows]
@@ -323,10 +399,10 @@ def _binned(table: Table) -> list[Event]:
 
 def _paired_edges(table: Table) -> list[Event]:
     cells = table.cells
-    edges = cells.get("behavior_type", cells.get("status", pd.Series("POINT", cells.index)))
+    edges = _edges(table) if _edges(table).any() else pd.Series("POINT", cells.index)
     events: list[Event] = []
     running: dict[tuple[str, str, str], tuple[int, float, str]] = {}
-    rows = zip(cells.index, _labels(table), edges.str.upper(), _files(table), strict=True)
+    rows = zip(cells.index, _labels(table), edges, _files(table), strict=True)
     for (row, label, edge, file), time in zip(rows, _seconds(table, "time"), strict=True):
         if math.isnan(time) or not label[1]:
             raise InputError(f"{table.where(row)}: needs a time and a behavior")

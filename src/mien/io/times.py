@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from mien.io.tables import Table, parse_number
 
@@ -31,9 +32,9 @@ def parse_time(cell: str) -> float | None:
     return seconds_given if seconds_given is not None and seconds_given >= 0 else None
 
 
-def clock_doubts(table: Table) -> list[str]:
+def clock_doubts(table: Table, columns: Sequence[str] = ("start", "end")) -> list[str]:
     """A spreadsheet stores a typed 1:30 as an hour and a half, which leaves no seconds."""
-    cells = table.cells.filter(["start", "end"]).to_numpy().ravel()
+    cells = table.cells.filter(columns).to_numpy().ravel()
     clocks = [cell for cell in cells if cell.count(":") == 2 and parse_time(cell)]
     if table.separator or not clocks or not all(cell.endswith(":00") for cell in clocks):
         return []

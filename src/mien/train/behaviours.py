@@ -215,7 +215,8 @@ def _learn(
                 pairs[way.name].append((clip.coding[way.name], found))
     table = pd.DataFrame({name: compare(own) for name, own in pairs.items()}).T.reindex(asked)
     table["note"] = np.where(table.index.isin(names), "", "not learned: too few subjects")
-    table = table.rename(columns={"first": "coded", "second": "found"})
+    sides = {"first": "coded", "second": "found"}
+    table = table.rename(columns=sides | {f"{k}_unseen": f"{v}_unseen" for k, v in sides.items()})
     arrays, ways = _fit(clips, signals, names, classifier)
     rate = np.median([clip.rate for clip in clips])
     facts = {"names": names, "signals": signals, "scheme": clips[0].scheme, "rate": rate}
@@ -274,6 +275,7 @@ def _toml(ways: list[Definition], scores: pd.DataFrame) -> str:
         values = {key: getattr(way, key) for key in ("shortest", "gap", "smooth")}
         values["description"] = f"Learned from a coding; held-out F1 {f1:.2f} on {coded:.0f} events"
         values["proven"] = bool(coded >= LEAST_EVENTS and f1 >= LEAST_F1)
+        values["offered"] = bool(f1 >= LEAST_F1)
         lines += ["", f"[{text(way.name)}]", *(f"{k} = {text(v)}" for k, v in values.items())]
         lines.append(f"when = [{{ signal = {text(way.signals[0])}, above = {way.when[0].above} }}]")
     return "\n".join(lines) + "\n"
