@@ -16,7 +16,7 @@ SCRIPTS = [
     "steadiness_people",
     *("tracking_speed", "commands", "long_video", "bad_days", "paper_study", "null_studies"),
     *("large_study", "filming_confounds", "power_check", "review_speed", "events"),
-    *("human_accuracy", "human_emotions", "human_speed"),
+    *("human_accuracy", "human_or_animal", "human_emotions", "human_speed"),
     *("toolbox_agreement", "toolbox_speed", "toolbox_files", "audit_parser", "audit_smolvlm"),
 ]
 

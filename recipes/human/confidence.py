@@ -7,13 +7,13 @@ Without labels for spoiled pictures, the truth is the clean picture's mirror-ave
 import cv2
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from mien.evaluate.accuracy import GOOD_POINT, point_errors
 from mien.media.frames import Frame
 from mien.models.assembly import load_model
-from mien.models.human.mesh import head_of, quality_cues
+from mien.models.human.mesh import head_of
 from mien.models.options import TrackingOptions
 from mien.simulate.spoiling import degrade
 from mien.tracking.tracker import find_faces, settle
@@ -47,9 +47,8 @@ def readings(paths):
                 window = truth.window._make((x * factor, y * factor, side * factor, roll))
                 face = settle(seen, window, fast, passes=2, tolerance=0.02)
                 if face.presence > 0.5:
-                    cues = quality_cues(logit(min(face.presence, 1 - 1e-12)), head_of(face))
                     points = (face.points + 0.5) / factor - 0.5
-                    yield cues, point_errors(points, truth.points, fast.scheme)
+                    yield face.extra["quality"], point_errors(points, truth.points, fast.scheme)
 
 
 def fit(cues, good):

@@ -13,8 +13,10 @@ import mien
 from mien.io.labels import read_labels
 from mien.media.frames import Frame
 from mien.media.images import read_image
-from mien.media.video import write_video
+from mien.media.video import read_frames, write_video
 from mien.models.assembly import load_model
+from mien.models.human import downloads
+from mien.models.human.mesh import MeshNetwork, mesh_window
 from mien.models.options import TrackingOptions
 from mien.simulate.warping import warp_face
 
@@ -137,6 +139,18 @@ def test_dogs_are_seldom_taken_for_people(shared, makers_weights):
             if (low < window[:2]).all() and (high > window[:2]).all():
                 proposed, kept = proposed + 1, kept + (window in windows)
     assert proposed >= 8 and kept <= proposed / 2
+
+
+@pytest.mark.parametrize("name", ["shiba_squints_ears_back_licks", "cat_kitten_petted"])
+def test_an_animal_that_the_mesh_takes_for_a_face_is_no_person(shared, makers_weights, name):
+    model = load_model(TrackingOptions("human"))
+    network, readings = MeshNetwork(downloads.weights_path(downloads.MESH)), []
+    for frame in read_frames(shared / f"data/dog_clips/{name}.mp4", rate=2):
+        for _, window in model.detector.candidates(frame, thorough=False):
+            reading = network(frame, window := mesh_window(network(frame, window).mesh))
+            if reading.logit > 3:
+                readings.append(model.landmarker(frame, window).presence)
+    assert len(readings) >= 2 and np.median(readings) < 0.5
 
 
 def test_gaze_follows_the_irises_in_a_still_head(portrait, detect_pixels):

@@ -195,6 +195,8 @@ class MeshLandmarker:
         self._maps, self._shifts, self._network = mesh_maps(), point_shifts(), MeshNetwork(task)
         self._mirrored, self._counterparts = mirrored, scheme.mirror
         self._calibration = read_fitted("confidence.toml")
+        with np.load(FITTED / "person.npz") as person:
+            self._person_weights, self._person_bias = person["weights"], float(person["bias"])
 
     def __call__(self, frame: Frame, window: Window) -> Face:
         (mesh, logit, crop, textures), head, points = self._read(frame, window)
@@ -202,12 +204,14 @@ class MeshLandmarker:
             other_mesh, other_logit, other_points = self._in_mirror(frame, window)
             mesh, logit = (mesh + other_mesh) / 2, (logit + other_logit) / 2
             head, points = self._maps.head(mesh), (points + other_points) / 2
-        cues, presence = quality_cues(logit, head), float(expit(logit))
+        # The network's own logit is as high for many dogs and cats as for people.
+        person = float(self._person_weights @ person_cues(textures)) + self._person_bias
+        cues, presence = quality_cues(logit, head), float(expit(min(logit, person)))
         in_view = ((points > -0.5) & (points < (frame.width - 0.5, frame.height - 0.5))).all(1)
         confidence = presence * in_view * expit(self._calibration["points"] @ cues)
         whole = presence * float(in_view.mean() * expit(self._calibration["face"] @ cues))
         extra = {"mesh": mesh, "rotation": head.rotation, "scale": np.array(head.scale)}
-        extra |= textures
+        extra |= {"quality": cues, **textures}
         return Face(points, confidence, presence, whole, window, crop, mesh_window(mesh), extra)
 
     def reread(self, frame: Frame, face: Face) -> Face:
