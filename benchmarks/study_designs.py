@@ -263,3 +263,18 @@ def mostly_still(random, effect):
     t = clips((7, 7), 2, 3).assign(seconds=10.0)
     moves = np.where(random.random(len(t)) < 0.4, 0.02, 1)
     return t.assign(y=moves * skew(random, t, effect * is_b(t, "condition"), 0.6))
+
+
+@design("group * condition", "condition", 1.2, CELLS, **CROSSED, family="count", r_family="count")
+def rare_events(random, effect):
+    """Rare counts: 14 subjects in two groups, about 12 events in all"""
+    t = clips((7, 7), 2, 2)
+    t["seconds"] = random.uniform(5, 60, len(t))
+    return blinks(random, t, effect * is_b(t, "condition") - 3.7)
+
+
+@design("condition", "condition", 1.5, CELLS, family="share", r_family="share")
+def rare_shares(random, effect):
+    """Rare shares: 5% of the time; 3 s in one condition and 60 s in the other"""
+    t = timed(clips((14,), 2, 2), "condition")
+    return shares(random, t, effect * is_b(t, "condition") - 2)

@@ -248,6 +248,22 @@ def test_slopes_that_two_clips_a_subject_cannot_give_are_left_out():
         mixed_model(rows, "y ~ day + (day|subject)")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_balanced_trend_gets_the_t_test_of_the_slopes_or_the_pooled_one(seed):
+    # So its rate of false findings is known: 3.6% where all share one slope, and never over 5%.
+    rows = days(seed, 0.0)
+    y, day = rows["y"].to_numpy().reshape(-1, 6), np.arange(6) - 2.5
+    slopes, count = y @ day / (day @ day), len(y)
+    error = ((y - y.mean(1, keepdims=True) - np.outer(slopes, day)) ** 2).sum()
+    among = slopes.var(ddof=1) * (day @ day)
+    variance, df = among, count - 1
+    if among < error / (4 * count):
+        variance, df = (error + among * df) / (5 * count - 1), 5 * count - 1
+    found = mixed_model(rows, "y ~ day").anova.iloc[0]
+    wanted = slopes.mean() ** 2 * count * (day @ day) / variance, df
+    assert (found["F"], found["df2"]) == pytest.approx(wanted, rel=1e-3)
+
+
 def test_the_interval_of_d_allows_for_the_few_subjects_behind_its_unit():
     random, subject = np.random.default_rng(0), np.arange(12).repeat(4)
     rows = pd.DataFrame({"subject": subject, "condition": list("abcd") * 12})
@@ -263,6 +279,35 @@ def counted(seed):
     rows, random = study(seed, repeats=(2, 3)), np.random.default_rng(seed)
     rows["seconds"] = random.uniform(5, 60, len(rows))
     return rows.assign(y=random.poisson(rows["seconds"] * np.exp(0.3 * rows["y"]) / 4))
+
+
+@pytest.mark.parametrize(("family", "always"), [("count", 0), ("share", 0), ("share", 1)])
+def test_a_level_in_which_nothing_happens_is_found_if_it_was_watched_long_enough(family, always):
+    rows = counted(0)
+    rows["y"] /= rows["seconds"] if family == "share" else 1
+    rows.loc[empty := rows["condition"] == "c0", "y"] = always
+    fit = mixed_model(
+        rows.assign(y=rows["y"].clip(upper=None if family == "count" else 1)),
+        "y ~ condition",
+        family=family,
+        exposure="seconds",
+    )
+    [added] = fit.added
+    assert (str(added), added.row) == (
+        f"always {always} in condition c0",
+        rows["seconds"][empty].idxmax(),
+    )
+    assert fit.anova["p"][0] < 0.01
+    assert fit.marginal_means("condition")["estimate"][0] == pytest.approx(always, abs=0.01)
+
+
+def test_rare_events_are_fitted_about_the_mean_of_all_subjects():
+    rows = study(0, subjects=14, conditions=2, repeats=(2, 3)).assign(seconds=10.0, y=0)
+    rows.loc[[0, 1, 2, 6, 7, 11, 14], "y"] = 1
+    fit = mixed_model(rows, "y ~ condition", family="count", exposure="seconds")
+    assert fit.marginal and not fit.added and fit.anova["p"][0] > 0.1
+    means = fit.marginal_means("condition")["estimate"]
+    np.testing.assert_allclose(means, [2 / 280, 5 / 280], rtol=1e-3)
 
 
 def test_a_count_is_its_rate_in_any_unit_of_time():
@@ -284,7 +329,7 @@ def test_a_count_is_its_rate_in_any_unit_of_time():
         (lambda t: t.assign(y=t["y"] - 3), "count", "0 or more"),
         (lambda t: t, "share", "from 0 to 1"),
         (lambda t: t.assign(seconds=0.0), "count", "must be positive"),
-        (lambda t: t.assign(y=t["y"] * (t["condition"] != "c0")), "count", "always 0"),
+        (lambda t: t.assign(y=1 * (t.index == 0)), "count", "always 0 in condition c1, where"),
         (lambda t: t, "poisson", "one of"),
     ],
 )

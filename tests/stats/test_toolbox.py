@@ -141,11 +141,11 @@ def test_prediction_of_numbers_and_classes_beats_its_baseline(clips):
 
 def test_prediction_comes_with_its_chance_level_and_what_it_leans_on(clips):
     clips["tell"] = clips["x"] + 3 * (clips["condition"] == "b")
-    result = stats.predict(clips, "condition", ["y", "age", "tell"], permutations=19)
+    result = stats.predict(clips, "condition", ["y", "age", "tell"], permutations=99)
     found = result.summary.iloc[0]
     assert found["chance"] < found["lower"] < found["value"] <= found["upper"] <= 1
-    # Shuffles score 0.5 give or take 0.2, so the mean of 19 has a standard error of 0.05.
-    assert (found["p"], found["chance"]) == (1 / 20, pytest.approx(0.5, abs=0.15))
+    # Shuffles score 0.5 give or take 0.2, so the mean of 99 has a standard error of 0.02.
+    assert found["p"] <= 1 / 20 and found["chance"] == pytest.approx(0.5, abs=0.06)
     assert found["value"] == pytest.approx(np.trace(result.confusion) / 72)
     assert result.importance["feature"][0] == "tell" and result.importance["drop"][1] < 0.05
 

@@ -1,5 +1,6 @@
 """The statistics of a whole run: its models, filming checks, prediction, R script and power."""
 
+import re
 import shutil
 import subprocess
 
@@ -12,11 +13,14 @@ from mien.batch.runner import Batch
 from mien.cli import main
 from mien.core.errors import UsageError
 from mien.core.tracks import build_tracks
+from mien.plot.trend import trend_figure
 from mien.study import AnalysisOptions, run_study
-from mien.study.clip_signals import BLINK_RATE, SignalKey
+from mien.study.clip_signals import BLINK_RATE, SEEN, SignalKey
 from mien.study.clips import NOTES, OTHER_CONFIDENCES, THRESHOLD
+from mien.study.page import figures
 
 BLINKS = SignalKey(BLINK_RATE, "rates", "events a minute", "dog")
+WATCHED = SignalKey(f"blink_{SEEN}", SEEN, "seconds", "dog")
 SMILE = SignalKey("AU12", "action_units", "probability", "test")
 USUAL = {
     "individual": "1",
@@ -57,7 +61,7 @@ def clips(subjects=8, repeats=1, effect=0.6):
 def run(tmp_path, monkeypatch):
     """Run a study whose clips have the given values, without reading or drawing anything."""
 
-    def run(table, columns=("subject", "condition"), **options):
+    def run(table, columns=("subject", "condition"), draw=None, **options):
         table = table.assign(file=[f"{n}.nc" for n in range(len(table))]).set_index("file")
         for name in table.index:
             (tmp_path / name).write_text("stands for tracks")
@@ -66,13 +70,15 @@ def run(tmp_path, monkeypatch):
 
         def job(_, entry):
             own = measured.loc[entry.name].to_dict()
-            times = dict.fromkeys(("end", "seconds", "blink_seconds_seen"), own["duration"])
+            times = dict.fromkeys(("end", "seconds", WATCHED), own["duration"])
             times |= dict.fromkeys(("steps", "frames"), round(25 * own["duration"]))
             row = entry.rows[0] | USUAL | times | own
             return [row | {THRESHOLD: at} for at in (0.6, *OTHER_CONFIDENCES)]
 
         monkeypatch.setattr("mien.study.clips.ClipJob.__call__", job)
-        monkeypatch.setattr("mien.study.page.draw_figures", lambda results: {})
+        monkeypatch.setattr(
+            "mien.study.page.draw_figures", lambda results: {"trend": draw(results)} if draw else {}
+        )
         inputs, design = [tmp_path / name for name in table.index], tmp_path / "design.csv"
         options = AnalysisOptions(**options)
         return run_study(inputs, tmp_path / "out", design=design, options=options, batch=Batch(1))
@@ -155,6 +161,79 @@ def test_blinks_are_counts_over_the_time_that_the_eyes_were_seen(run):
     assert found["p"].item() == pytest.approx(counts.anova["p"].item(), rel=1e-3)
 
 
+def never_at_rest(rest_seconds=60.0):
+    table = blinking(clips(repeats=2))
+    rest = table["condition"] == "rest"
+    table.loc[rest, [BLINKS, "duration"]] = 0, rest_seconds
+    return table, ("subject", "condition"), {"outcomes": ["blink_rate"]}
+
+
+def test_no_events_in_a_level_are_a_finding_only_if_it_was_watched_long_enough(run):
+    table, columns, options = never_at_rest()
+    study = run(table, columns, **options)
+    assert study.findings[0].startswith("blink_rate was higher in condition play than in rest")
+    assert primary(study)["scale"].item() == "log"
+    assert any("always 0 in condition rest. So that" in line for line in study.warnings)
+    assert "One event was counted" in study.report.read_text(encoding="utf-8")
+    brief = run(never_at_rest(0.05)[0], columns, **options)
+    assert "tests" not in brief.tables and "observed too briefly" in brief.findings[0]
+
+
+def test_e_that_is_withheld_in_one_condition_is_said_first_and_d_is_qualified(run):
+    table = clips().assign(reason_face="", coverage_face=1.0)
+    play = table["condition"] == "play"
+    table.loc[play, ["E_face", "coverage_face", "reason_face"]] = np.nan, 0, "too noisy"
+    first, second = run(table).findings[:2]
+    assert first == (
+        "Facial movement (E) could not be tested: it could be measured only in condition rest."
+    )
+    assert (
+        "(D) was higher in condition play than in rest, though the clips also differ in coverage"
+        in second
+    )
+
+
+def test_an_outcome_that_lacks_one_cell_loses_only_its_own_interaction(run):
+    table = clips(subjects=12).assign(group=["a"] * 12 + ["b"] * 12)
+    table.loc[(table["group"] == "b") & (table["condition"] == "play"), "E_face"] = np.nan
+    study = run(table, ("subject", "group", "condition"))
+    terms = study.tables["tests"].groupby("outcome")["term"].count()
+    assert (terms["E_face"], terms["D_face"]) == (2, 3)
+    assert any(line.startswith("The model of E_face has no interaction") for line in study.warnings)
+
+
+def test_a_file_and_its_copy_count_once(run):
+    table = clips()
+    doubled = run(pd.concat([table, table[:3]]))
+    assert any("Copies of other files" in line and "16.nc" in line for line in doubled.warnings)
+    pd.testing.assert_frame_equal(primary(doubled), primary(run(table)), rtol=1e-5)
+
+
+def test_a_slow_trend_keeps_its_digits_and_gets_a_figure(run, monkeypatch):
+    table = clips(subjects=12, effect=0).assign(age=np.arange(12).repeat(2) * 300.0)
+    table["E_face"] *= np.exp(0.001 * table["age"])
+    drawn = []
+    monkeypatch.setattr(
+        figures, "trend_figure", lambda *given: drawn.append(given) or trend_figure(*given)
+    )
+    study = run(table, ("subject", "condition", "age"), draw=figures._trend, factors=["age"])
+    assert re.search(r"Ratio for each unit of age: 1\.00(09|10)\d* \(", study.findings[1])
+    line = drawn[0][0][0].means.query("hue == 'play'")
+    assert np.polyfit(line["x"], np.log(line["estimate"]), 1)[0] == pytest.approx(1e-3, rel=0.15)
+    assert "The thick line" in study.report.read_text(encoding="utf-8")
+
+
+def test_littermates_cannot_give_each_other_away_to_the_classifier(run, monkeypatch):
+    monkeypatch.setitem(mien.stats.predict.__kwdefaults__, "permutations", 39)
+    litter = np.arange(48) // 12
+    table = clips(subjects=24, effect=0).assign(litter=litter, group=litter % 2)
+    table["E_face"] *= 10.0 ** table["group"]
+    study = run(table, ("subject", "group", "litter"), formula="group + (1|litter)", predict=True)
+    # Four litters can be split in two in only three ways.
+    assert study.tables["prediction"][["folds", "subjects"]].values.tolist() == [[4, 24]]
+    assert study.tables["prediction"]["p"].item() > 0.1
+
+
 def test_in_a_large_study_the_subject_who_carries_the_result_is_among_those_left_out(run):
     table = clips(subjects=24, effect=0)
     table.loc[2 * 17 + 1, "E_face"] *= 30
@@ -232,6 +311,16 @@ def counted():
     return blinking(clips(repeats=2)), ("subject", "condition"), {"outcomes": ["blink_rate"]}
 
 
+def rare():
+    table = clips(subjects=14, repeats=2).assign(blinks=0.0)
+    table.loc[[0, 1, 2, 6, 7, 11, 14], "blinks"] = 6
+    return (
+        table.rename(columns={"blinks": BLINKS}),
+        ("subject", "condition"),
+        {"outcomes": ["blink_rate"]},
+    )
+
+
 def one_clip_each():
     table = clips().assign(subject=range(16), group=list("aab" * 6)[:16], duration=[2.0, 40] * 8)
     table[SMILE] = table["E_face"] / 5
@@ -241,9 +330,9 @@ def one_clip_each():
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
 def test_the_r_script_gives_the_reports_numbers(run, tmp_path):
     expected = {}
-    for case in (pooled_trials, own_slopes, counted, one_clip_each):
+    for case in (pooled_trials, own_slopes, counted, rare, never_at_rest, one_clip_each):
         table, columns, options = case()
-        expected[case.__name__] = primary(run(table, columns, **options))[["F", "p"]]
+        expected[case.__name__] = run(table, columns, **options)
         (tmp_path / "out").rename(tmp_path / case.__name__)
     # One R for all, as it takes seconds to start; emmeans would take more.
     code = """if (!requireNamespace("lmerTest")) quit(status = 3)
@@ -251,12 +340,16 @@ def test_the_r_script_gives_the_reports_numbers(run, tmp_path):
     for (folder in commandArgs(TRUE)) {
       source(file.path(folder, "analysis.R"), chdir = TRUE)
       write.csv(tests, paste0(folder, ".csv"))
+      write.csv(coef(summary(fit)), paste0(folder, "-coefficients.csv"))
     }"""
     (tmp_path / "all.R").write_text(code)
     done = subprocess.run(["Rscript", "all.R", *expected], cwd=tmp_path, capture_output=True)
     if done.returncode == 3:
         pytest.skip("needs lmerTest")
     assert done.returncode == 0, done.stderr
-    for name, ours in expected.items():
+    for name, study in expected.items():
         in_r = pd.read_csv(tmp_path / f"{name}.csv")[["F value", "Pr(>F)"]]
-        np.testing.assert_allclose(in_r, ours, rtol=5e-3)
+        np.testing.assert_allclose(in_r, primary(study)[["F", "p"]], rtol=5e-3)
+        in_r = pd.read_csv(tmp_path / f"{name}-coefficients.csv")[["Estimate", "Std. Error"]]
+        ours = study.tables["coefficients"][["estimate", "se"]][: len(in_r)]
+        np.testing.assert_allclose(in_r, ours, rtol=5e-3, atol=1e-5)

@@ -29,6 +29,7 @@ def power_figure(found: PowerCurves) -> Figure:
     axes.set_title(f"{found.outcome} by {found.term}: {found.effect}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    title = "For each subject and condition\n(dots: simulated studies)"
+    title = "For each subject and condition"
+    title += "\n(dots: simulated studies)" * bool(len(found.simulated))
     axes.legend(loc="lower right", title=title, alignment="left", frameon=True, edgecolor="white")
     return figure

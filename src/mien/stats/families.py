@@ -8,9 +8,13 @@ An amount, such as movement, spreads more where it is higher, which a linear mod
 effects. Its logarithm is no cure, since a short clip's has a lower mean than a long one's. So the
 logarithm of its mean is modelled, as for a count. Such models are made linear about the current fit
 again and again (penalised quasi-likelihood), and so get Satterthwaite's tests too.
+
+With rare events that can run away: subjects without any sink toward zero, where they seem to have
+no noise. The model is then made linear about its fixed effects alone (marginal quasi-likelihood).
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,13 +49,18 @@ LINKS = {
 }
 
 
+def in_range(family: str, y: Array) -> bool:
+    """Whether the family can have these values."""
+    return family not in LINKS or not ((y < 0) | (y > (1 if family == "share" else np.inf))).any()
+
+
 def checked_outcome(family: str, y: Array, exposure: Array | None) -> Array:
     """The outcome as a mean for each row: a count is divided by its exposure."""
     if family not in FAMILIES:
         raise UsageError(f'family must be one of {", ".join(FAMILIES)}, not "{family}"')
     if exposure is not None and exposure.min() <= 0:
         raise InputError(f"every exposure must be positive, and the lowest is {exposure.min():g}")
-    if family in LINKS and (y.min() < 0 or (family == "share" and y.max() > 1)):
+    if not in_range(family, y):
         allowed = "from 0 to 1" if family == "share" else "0 or more"
         raise InputError(f"every {family} must be {allowed}; they run {y.min():g} to {y.max():g}")
     return y / exposure if family == "count" and exposure is not None else y
@@ -59,15 +68,23 @@ def checked_outcome(family: str, y: Array, exposure: Array | None) -> Array:
 
 def fit_family(
     family: str, x: Array, y: Array, terms: Sequence[RandomColumns], exposure: Array | None
-) -> tuple[Solution, Array]:
-    """The fit, and the values that it is linear in: `y` itself, or its working values."""
+) -> tuple[Solution, Array, bool]:
+    """The fit, the values that it is linear in (`y`, or working values), and if it is marginal."""
     time = np.ones(len(y)) if exposure is None else exposure
     if family in ("mean", "amount") and time.max() < UNEQUAL * time.min():
         time = np.ones(len(y))
     if family not in LINKS:
-        return fit_reml(x, y, terms, 1 / time if np.ptp(time) else None), y
+        return fit_reml(x, y, terms, 1 / time if np.ptp(time) else None), y, False
     if np.ptp(y) == 0:
         raise UntestableError("the outcome does not vary")
+    with suppress(UntestableError):
+        return *_quasi_likelihood(family, x, y, terms, time, marginal=False), False
+    return *_quasi_likelihood(family, x, y, terms, time, marginal=True), True
+
+
+def _quasi_likelihood(
+    family: str, x: Array, y: Array, terms: Sequence[RandomColumns], time: Array, *, marginal: bool
+) -> tuple[Solution, Array]:
     link = LINKS[family]
     centre = link.linear(np.average(y, weights=time, keepdims=True))
     linear, spread, solution = np.full(len(y), centre), np.zeros(len(y)), None
@@ -85,14 +102,15 @@ def fit_family(
             solution = fit_reml(x, working, terms, noise)
         else:
             solution = solution.refitted(working, noise, roughly=True)
-        change = working - solution.residuals - linear
+        change = (x @ solution.beta if marginal else working - solution.residuals) - linear
         # A variance can flip on and off its bound for ever, which moves the fit only a little.
         if np.abs(change).max() < (_SETTLED if number < _MAX_ROUNDS - 10 else 0.1):
             return solution.refitted(working, noise), working
         share = min(1 if number < 10 else 0.5 if number < 30 else 0.1, 1 / np.abs(change).max())
         linear = linear + share * change
-        spread += share * (np.sqrt(solution.prediction_variances.clip(0)) - spread)
+        if not marginal:
+            spread += share * (np.sqrt(solution.prediction_variances.clip(0)) - spread)
         if np.abs(linear - centre).max() > _FURTHEST:
             break
-    stuck = "always 0 or always 1" if family == "share" else "always 0"
-    raise UntestableError(f"its {family} model does not settle, as when a level is {stuck}")
+    stuck = "0 or 1" if family == "share" else "0"
+    raise UntestableError(f"its {family} model does not settle, as when most values are {stuck}")

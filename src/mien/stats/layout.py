@@ -67,6 +67,11 @@ class Layout:
         chosen = {v: np.eye(len(self.predictors[v].levels)) for v in factors}
         return self._crossed(chosen, at_mean=True)
 
+    def along(self, number: Variable, values: Array, factors: Sequence[Variable]) -> Array:
+        """The rows of `means`, each at every one of the number's values."""
+        chosen = {v: np.eye(len(self.predictors[v].levels)) for v in factors}
+        return self._crossed(chosen | {number: Predictor(values).observed()}, at_mean=True)
+
     def hypothesis(self, term: Term, *, at_mean: bool) -> Array:
         """The type III contrasts of a term: its differences, averaged over the other factors."""
         chosen = {}

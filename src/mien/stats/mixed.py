@@ -11,6 +11,7 @@ from scipy import special
 
 from mien.core.errors import UsageError
 from mien.stats.columns import column_list
+from mien.stats.empty_cells import AddedEvent, with_added_events
 from mien.stats.families import LINKS, checked_outcome, fit_family
 from mien.stats.formula import Formula, RandomTerm, Variable, parse_formula, term_name
 from mien.stats.layout import Layout, combined_codes, numbers, predictor
@@ -30,6 +31,10 @@ class MixedFit:
             log scale for amounts, counts and rates, and in log odds for shares.
         exposure: The column of observed time, or None.
         simplified: How the default random slopes were simplified, and why; "" if they were not.
+        marginal: Whether events were too rare for a fit about each subject's own mean. Means are
+            then those of all subjects, and not a typical one's.
+        added: For a count, rate or share, the one event that was counted in each level or cell
+            that has none, so that its ratios exist. They are then understated.
         rows: The index of the rows that were fitted.
         refit: Fits the same request to another table.
     """
@@ -38,6 +43,8 @@ class MixedFit:
     family: str
     exposure: str | None
     simplified: str
+    marginal: bool
+    added: list[AddedEvent]
     rows: pd.Index
     refit: "partial[MixedFit]"
     columns: dict[str, pd.Series]
@@ -126,13 +133,25 @@ class MixedFit:
         Columns: the factors, estimate, se, df, lower and upper. All are in the outcome's units (a
         count's are for one unit of exposure), and for a typical subject.
         """
-        estimates = self.estimate(self.layout.means([self._factor(name) for name in factors]))
+        rows = self.layout.means([self._factor(name) for name in factors])
+        cells = pd.DataFrame(itertools.product(*map(self.levels, factors)), columns=factors)
+        return cells.assign(**self._means(rows))
+
+    def trend(self, number: Variable, *factors: str) -> pd.DataFrame:
+        """As `marginal_means`, at values that span a number's range; its column is `at`."""
+        values = self.layout.predictors[number].values
+        values = np.linspace(values.min(), values.max(), 25)
+        rows = self.layout.along(number, values, [self._factor(name) for name in factors])
+        cells = itertools.product(*map(self.levels, factors), values)
+        return pd.DataFrame(cells, columns=[*factors, "at"]).assign(**self._means(rows))
+
+    def _means(self, rows: Array) -> dict[str, Array]:
+        estimates = self.estimate(rows)
         del estimates["t"], estimates["p"]
         if link := LINKS.get(self.family):
             estimates |= {k: link.mean(estimates[k]) for k in ("estimate", "lower", "upper")}
             estimates["se"] = estimates["se"] * link.slope(estimates["estimate"])
-        cells = pd.DataFrame(itertools.product(*map(self.levels, factors)), columns=factors)
-        return cells.assign(**estimates)
+        return estimates
 
     def contrasts(self, factor: str, *, by: str | None = None) -> pd.DataFrame:
         """Each pair of levels as `first` less `second`, within each level of `by`.
@@ -160,7 +179,8 @@ class MixedFit:
             table |= _effect_size(found, *self.solution.total_variance)
         if link := LINKS.get(self.family):
             names = {"ratio": "estimate", "ratio_lower": "lower", "ratio_upper": "upper"}
-            table |= {new: np.exp(found[old]) for new, old in names.items()}
+            with np.errstate(over="ignore"):  # with almost no df, an interval has no end
+                table |= {new: np.exp(found[old]) for new, old in names.items()}
             high, low = (link.mean(side @ self.solution.beta[:, None]) for side in (one, other))
             delta = self.estimate(link.slope(high) * one - link.slope(low) * other)
             plain = t_table((high - low)[:, 0], delta["se"], delta["df"])
@@ -169,6 +189,7 @@ class MixedFit:
 
     def __repr__(self) -> str:
         size = f"{self.n} rows of {self.subjects.max() + 1} subjects"
+        size += "".join(f"\n{event}: one event was added" for event in self.added)
         return f"{self.formula}\n{size}\n{self.anova.to_string(index=False)}"
 
     def _random_parts(self) -> Iterable[tuple[RandomTerm, list[str], Array]]:
@@ -251,6 +272,7 @@ def mixed_model(
     x = _checked_matrix(layout, subjects)
     time = numbers(Variable(exposure), columns[exposure]) if exposure else None
     y = checked_outcome(family, numbers(model.response, columns[model.response.column]), time)
+    y, added = with_added_events(family, y, time, layout)
     as_written = bool(model.random) and not add_random
     defaults = [[]] if as_written else default_terms(layout, subject, subjects)
     choices = [[*(model.random or ()), *terms] for terms in defaults]
@@ -258,7 +280,8 @@ def mixed_model(
     for choice in choices:
         try:
             random = random_columns(choice, columns, reference)
-            solution, working = fit_family(family, x, y, [c for _, c in random.values()], time)
+            parts = [part for _, part in random.values()]
+            solution, working, marginal = fit_family(family, x, y, parts, time)
         except UntestableError:
             if choice is choices[-1]:
                 raise
@@ -272,7 +295,7 @@ def mixed_model(
     note = _simplification(choices[0], choice, why) if why else ""
     options = {"centre": centre, "family": family, "exposure": exposure, "add_random": add_random}
     refit = partial(mixed_model, formula=model, subject=subject, reference=reference, **options)  # type: ignore[arg-type]
-    described = used, family, exposure, note, data.index[complete], refit, columns
+    described = used, family, exposure, note, marginal, added, data.index[complete], refit, columns
     return MixedFit(*described, layout, random, solution, working, subject, subjects, centre)
 
 

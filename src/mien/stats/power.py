@@ -173,7 +173,8 @@ def _effect(pilot: MixedFit, term: Term, effect: float | str | None) -> tuple[Ar
     pattern = reduce(np.kron, [np.r_[1, np.full(count - 1, 0.5)] for count in sizes])
     pattern = np.resize(pattern, len(layout.hypothesis(term, at_mean=True)))
     kind = "difference" if any(layout.predictors[v].levels for v in term) else "slope"
-    return change * pattern, f"a {kind} of {size:g}{'%' * percent}"
+    midway = " (between two levels, with the rest midway)" * (max(sizes) > 1)
+    return change * pattern, f"a {kind} of {size:g}{'%' * percent}{midway}"
 
 
 class _Population:

@@ -237,7 +237,7 @@ class _Blocks:
 
     def _place(self, terms: Sequence[RandomColumns], rows: int) -> None:
         """Give each row's random columns their places in its block, and each parameter its own."""
-        self.block = _linked_rows([term.codes for term in terms], rows)
+        self.block = linked_rows([term.codes for term in terms], rows)
         self.backs, places, z, entries, size = [], [], [], [], 0
         for term in terms:
             basis, triangle = np.linalg.qr(term.columns / np.sqrt(rows))
@@ -313,7 +313,7 @@ class _Blocks:
         return np.reshape(zz, (len(both), count, size, size)), za, self.columns.T @ weighted, -logs
 
 
-def _linked_rows(groupings: Sequence[Codes], rows: int) -> Codes:
+def linked_rows(groupings: Sequence[Codes], rows: int) -> Codes:
     """Number the sets of rows that share levels, directly or through other rows."""
     label = np.arange(rows)
     while True:

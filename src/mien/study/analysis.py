@@ -10,7 +10,8 @@ import pandas as pd
 
 from mien.core.errors import InputError
 from mien.measure.movement import RESOLUTION
-from mien.stats.families import LINKS
+from mien.stats.empty_cells import EVENT_FAMILIES
+from mien.stats.families import in_range
 from mien.stats.formula import Formula, RandomTerm, Variable
 from mien.stats.layout import combined_codes, varies_within
 from mien.stats.mixed import MixedFit, holm, mixed_model
@@ -37,6 +38,7 @@ class Analysis:
     untestable: str = ""
     fits: dict[Response, MixedFit] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    failures: dict[Response, str] = field(default_factory=dict)  # why an outcome has no fit
 
     def varies_within_subjects(self, column: str) -> bool:
         """Whether any subject has more than one value in the column."""
@@ -56,7 +58,7 @@ def with_exposure(rows: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def fit_model(rows: pd.DataFrame, formula: Formula, measure: Response) -> MixedFit:
-    """The model that suits the outcome, or else a linear one; factors are tested at numbers' means.
+    """The model that suits the outcome; factors are tested at numbers' means.
 
     A formula with the subjects' random terms is fitted as R's lmer would, unless it is of a count
     or a share.
@@ -67,7 +69,10 @@ def fit_model(rows: pd.DataFrame, formula: Formula, measure: Response) -> MixedF
         return mixed_model(rows, formula, centre=True)
     rows = with_exposure(rows, measure.variable.column)
     fit = partial(mixed_model, rows, formula, centre=True, exposure=OBSERVED, add_random=not plain)
-    if kind in LINKS:
+    # Events get no linear model in its place, which would find effects in a third of null studies.
+    if kind in EVENT_FAMILIES and in_range(kind, rows[measure.variable.column].dropna().to_numpy()):
+        return fit(family=kind)
+    if kind == "amount":
         with suppress(InputError):
             return fit(family=kind)
     return fit()
@@ -87,24 +92,38 @@ def analyse(sample: Sample, plan: Plan) -> Analysis:
         return Analysis(rows, formula, factors, notes, "nothing in the design varies")
     fits, failures = _fit_all(rows, formula, sample.measures)
     additive = replace(formula, terms=tuple(term for term in formula.terms if len(term) == 1))
-    if not fits and not plan.as_written and additive != formula:
-        why = next(iter(failures.values()))
-        formula, (fits, failures) = additive, _fit_all(rows, additive, sample.measures)
-        notes += [f"The model has no interaction, because {why}."] if fits else []
+    if failures and not plan.as_written and additive != formula:
+        simpler, remaining = _fit_all(rows, additive, failures)
+        for names, why in _by_reason({measure: failures[measure] for measure in simpler}):
+            whose = f" of {names}" * (len(simpler) < len(sample.measures))
+            notes.append(f"The model{whose} has no interaction, because {why}.")
+        formula, failures, fits = formula if fits else additive, remaining, fits | simpler
+        fits = {measure: fits[measure] for measure in sample.measures if measure in fits}
     if not fits:
         return Analysis(rows, formula, factors, notes, next(iter(failures.values())))
-    for why in dict.fromkeys(failures.values()):
-        names = ", ".join(measure.name for measure in failures if failures[measure] == why)
-        notes.append(f"{names} cannot be tested: {why}.")
-    if linear := [m.name for m, fit in fits.items() if fit.exposure and fit.family != m.kind]:
-        notes.append(
-            f"{', '.join(linear)} got a linear model, because the one that suits it does not "
-            "settle, as when it is zero throughout some level."
-        )
+    notes += [f"{names} cannot be tested: {why}." for names, why in _by_reason(failures)]
+    notes += _model_notes(fits)
     tables = _model_tables(fits, factors) | _subset_tables(rows, formula, factors, list(fits))
     tables["asymmetry"] = _asymmetry(rows, factors, sample.measures)
     tables = {name: table for name, table in tables.items() if len(table)}
-    return Analysis(rows, formula, factors, notes, "", fits, tables)
+    return Analysis(rows, formula, factors, notes, "", fits, tables, failures)
+
+
+def _by_reason(reasons: dict[Response, str]) -> Iterator[tuple[str, str]]:
+    """The names of the outcomes that share each reason, and that reason."""
+    for why in dict.fromkeys(reasons.values()):
+        yield ", ".join(measure.name for measure in reasons if reasons[measure] == why), why
+
+
+def _model_notes(fits: dict[Response, MixedFit]) -> Iterator[str]:
+    if linear := [m.name for m, fit in fits.items() if fit.exposure and fit.family != m.kind]:
+        yield f"{', '.join(linear)} got a linear model, because the usual one cannot be fitted."
+    added = {m: "; ".join(map(str, fit.added)) for m, fit in fits.items() if fit.added}
+    for names, cells in _by_reason(added):
+        yield (
+            f"{names}: {cells}. So that a ratio exists, the model counts one event there, which "
+            "understates the ratio."
+        )
 
 
 def featured(analysis: Analysis) -> list[Response]:
@@ -130,8 +149,17 @@ def _fit_all(
         try:
             fits[measure] = fit_model(rows, formula, measure)
         except UntestableError as error:
-            failures[measure] = str(error)
+            failures[measure] = _unmeasured(rows, formula, column) or str(error)
     return fits, failures
+
+
+def _unmeasured(rows: pd.DataFrame, formula: Formula, column: str) -> str:
+    """Name a level in which the outcome was never measured, if that leaves nothing to compare."""
+    for name in (v.column for v in formula.variables if rows[v.column].dtype == "category"):
+        counts = rows[column].groupby(rows[name], observed=True).count()
+        if (counts > 0).sum() == 1 < len(counts):
+            return f"it could be measured only in {name} {counts.idxmax()}"
+    return ""
 
 
 def _stacked(parts: Iterable[Labelled]) -> pd.DataFrame:

@@ -67,7 +67,8 @@ class _Effect:
         if fit.family == "mean" and not (self.high and logged == "log"):
             return row | {"effect": f"{self.high} \u2212 {self.low}" if self.high else "slope"}
         name = f"{self.high} / {self.low}" if self.high else "ratio for each unit"
-        ratios = {key: np.exp(row[key]) for key in ("estimate", "lower", "upper")}
+        with np.errstate(over="ignore"):  # with almost no df, an interval has no end
+            ratios = {key: np.exp(row[key]) for key in ("estimate", "lower", "upper")}
         return row | ratios | {"effect": name + " (odds)" * (fit.family == "share")}
 
 
@@ -128,7 +129,7 @@ def _refits(
         if transform and rows[response.column].min() <= 0:
             yield check, "some values are zero or negative"
         elif other != response or fit.family != "mean":
-            formula = replace(analysis.formula, response=other)
+            formula = replace(fit.refit.keywords["formula"], response=other)
             yield check, _attempt(fit, rows, formula=formula, family="mean")
     variants = {f"confidence at least {c}": {"min_confidence": c} for c in OTHER_CONFIDENCES}
     if (rows["frames"] > 1).any():
@@ -187,6 +188,8 @@ def _permuted(fit: MixedFit, variable: Variable, main: Row) -> Row:
     except UntestableError as error:
         return {"note": str(error)}
     row: Row = {"p": result.p, "n": fit.n}
+    if (units := fit.solution.linked.max() + 1) <= fit.subjects.max() and fit.formula.random:
+        row["note"] = f"of the {units} sets of subjects that the random terms link"
     if result.smallest_p >= ALPHA:
         return {**row, "note": f"so few subjects cannot give p under {result.smallest_p:.2f}"}
     return {**row, "agrees": _agrees(row, main)}

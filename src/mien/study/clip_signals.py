@@ -69,7 +69,8 @@ def signal_series(
         str(name): array
         for name, array in tracks.data_vars.items()
         if array.ndim == 3 and array.dims[::2] == ("time", "individual")
-        if name != "box" and array.dims[1] != "keypoint" and array.shape[1] <= _MAX_LABELS
+        if name not in ("box", "unit_confidence")
+        if array.dims[1] != "keypoint" and array.shape[1] <= _MAX_LABELS
     }
     if fitted:
         # Stored measures, and the pose beside them, may be older than the points or the scheme.

@@ -1,7 +1,7 @@
 """Differences in filming and tracking that could pass for a finding, and other cautions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from mien.stats.formula import Term
 from mien.study.analysis import Analysis
 from mien.study.clip_table import FAILED, OTHER_SCALE, Sample, as_levels
 from mien.study.observations import some_of
-from mien.study.outcomes import is_movement
+from mien.study.outcomes import MOVEMENT_UNITS, is_movement
 
 NOISE_SHARE = 2 / 3
+_OF_MOVEMENT = MOVEMENT_UNITS.removeprefix("%")
 
 
 @dataclass(frozen=True)
@@ -26,21 +27,22 @@ class _Trait:
 
     label: str
     form: str
+    unit: str = field(default="", kw_only=True)  # said once, after the first figure
     gap: float = 0.0
     ratio: float = 1.0
     camera: bool = False
 
 
 _TRAITS = {
-    "coverage": _Trait("coverage", "{:.0%} of the time usable", gap=0.15),
+    "coverage": _Trait("coverage", "{:.0%}", unit=" of the time usable", gap=0.15),
     "rate": _Trait("frame rate", "{:.1f} Hz", ratio=1.1, camera=True),
     "resolution": _Trait("resolution", "{:.0f} pixels", ratio=1.2, camera=True),
-    "bit_rate": _Trait("bit rate", "{:,.0f} bits a second", ratio=1.4, camera=True),
-    "flicker": _Trait("flicker", "{:.1f}% a frame", gap=0.3, ratio=1.5, camera=True),
-    "abs_yaw": _Trait("head yaw", "{:.0f} degrees from the camera", gap=5.0),
-    "head_speed": _Trait("head speed", "{:.2f}", gap=0.1, ratio=1.5),
-    "face_size": _Trait("face size", "{:.0f} pixels between the eyes", ratio=1.25),
-    "noise_floor": _Trait("noise floor", "{:.3g}", gap=0.01, ratio=1.3),
+    "bit_rate": _Trait("bit rate", "{:,.0f}", unit=" bits a second", ratio=1.4, camera=True),
+    "flicker": _Trait("flicker", "{:.1f}%", unit=" a frame", gap=0.3, ratio=1.5, camera=True),
+    "abs_yaw": _Trait("head yaw", "{:.0f}", unit=" degrees from the camera", gap=5.0),
+    "head_speed": _Trait("head speed", "{:.2f}%", unit=_OF_MOVEMENT, gap=0.1, ratio=1.5),
+    "face_size": _Trait("face size", "{:.0f}", unit=" pixels between the eyes", ratio=1.25),
+    "noise_floor": _Trait("noise floor", "{:.3g}%", unit=_OF_MOVEMENT, gap=0.01, ratio=1.3),
     "duration": _Trait("clip length", "{:.1f} s", ratio=1.5),
 }
 _KINDS, _KIND_GAP = ("tracker", "codec"), 0.2  # in the share of clips of one kind
@@ -93,20 +95,21 @@ def differences(sample: Sample, analysis: Analysis, term: Term) -> list[Differen
     quality = _quality(sample, parts[0].str.cat(parts[1:], ", ") if parts[1:] else parts[0])
     spread, found = quality.max() - quality.min(), []
 
-    def extremes(column: str, form: str) -> str:
-        ends = quality[column].idxmax(), quality[column].idxmin()
-        return " against ".join(f"{form.format(quality[column][end])} in {end}" for end in ends)
+    def extremes(column: str, form: str, unit: str) -> str:
+        high, low = quality[column].idxmax(), quality[column].idxmin()
+        most, least = (form.format(quality[column][end]) for end in (high, low))
+        return f"{most}{unit} in {high} against {least} in {low}"
 
     for column, trait in _TRAITS.items():
         high, low = quality[column].max(), quality[column].min()
         if high > low and high - low >= trait.gap and high >= trait.ratio * low:
-            found.append(
-                Difference(column, trait.label, extremes(column, trait.form), trait.camera)
-            )
+            figures = extremes(column, trait.form, trait.unit)
+            found.append(Difference(column, trait.label, figures, trait.camera))
     for kind in _KINDS:
         if (shares := spread[spread.index.str.startswith(f"{kind} ")]).max() >= _KIND_GAP:
             name = shares.idxmax()
-            figures = f"{name.removeprefix(f'{kind} ')} made {extremes(name, '{:.0%} of clips')}"
+            made = extremes(name, "{:.0%}", " of clips")
+            figures = f"{name.removeprefix(f'{kind} ')} made {made}"
             found.append(Difference(kind, kind, figures, camera=True))
     return [one for one in found if one.column not in analysis.formula.columns]
 

@@ -6,17 +6,20 @@ import pandas as pd
 from mien.study.outcomes import weight_columns
 
 NEAR_COPY = 0.5  # share of the longer clip's time that two clips have in common
+_FINGERPRINT = ["start", "end", "D_face", "head_speed"]
 
 
 def number_observations(clips: pd.DataFrame, model_columns: list[str]) -> pd.Series:
     """A number from 1 for each clip, which the views of one event share.
 
-    Those are the rows of a subject's trial, and without a trial, rows that overlap in one file.
+    Those are the rows of a subject's trial, and without a trial, rows that overlap in one file or
+    in its copies.
     """
     # Trials are often numbered anew for each subject and condition.
     keys = _same_cell(clips, model_columns)
     if not keys or clips.empty:
         return pd.Series(np.arange(1, len(clips) + 1), clips.index)
+    clips = clips.assign(file=_originals(clips))
     trial = clips["trial"] if "trial" in clips else pd.Series(None, clips.index, object)
     cell = clips.assign(trial=trial).groupby([*keys, "trial"], dropna=False).ngroup()
     ordered = clips.sort_values("start", kind="stable")
@@ -26,6 +29,13 @@ def number_observations(clips: pd.DataFrame, model_columns: list[str]) -> pd.Ser
     event = pd.DataFrame({"file": clips["file"], "stretch": stretch}).where(trial.isna())
     event = event.assign(cell=cell).loc[clips.index]
     return event.groupby(list(event), dropna=False, sort=False).ngroup() + 1
+
+
+def _originals(clips: pd.DataFrame) -> pd.Series:
+    """Each clip's file, or the first file that has a clip with the very same movement."""
+    measured = clips.reindex(columns=_FINGERPRINT)
+    first = clips["file"].groupby([measured[name] for name in measured]).transform("first")
+    return first.where(measured["D_face"] > 0, clips["file"]).fillna(clips["file"])
 
 
 def _same_cell(clips: pd.DataFrame, model_columns: list[str]) -> list[str]:
@@ -71,10 +81,16 @@ def counting_notes(used: pd.DataFrame, model_columns: list[str], *, events: bool
     if not (keys := _same_cell(used, model_columns)):
         return []
     rows = used[used["trial"].isna()] if "trial" in used else used
-    joined = rows["file"][rows.duplicated("observation")]
+    copied = _originals(used) != used["file"]
+    joined = rows["file"][rows.duplicated("observation") & ~copied[rows.index]]
     apart = rows.drop_duplicates("observation")
     apart = apart["file"][apart.duplicated(["file", *keys])]
     notes = []
+    if copied.any():
+        notes.append(
+            f"Copies of other files, with the very same movement: {some_of(used['file'][copied])}. "
+            "In one subject and condition they count once; remove any other copy."
+        )
     if len(joined):
         notes.append(
             f"Rows that overlap in time, for one subject and condition, count as one observation: "

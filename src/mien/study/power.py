@@ -1,8 +1,8 @@
 """`mien power`: a run stores its primary model, and a later command plans a study from it."""
 
 import json
-from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from mien.plot.power import power_figure
 from mien.report import svg_of
 from mien.stats.formula import Variable
 from mien.stats.mixed import MixedFit, mixed_model
-from mien.stats.power import STUDIES, TARGET, PowerCurves, simulate_power
+from mien.stats.power import PowerCurves, simulate_power
 
 MODEL, FOLDER = "stats/model.json", "power"
 _OPTIONS = ("centre", "family", "exposure", "add_random")
@@ -34,17 +34,7 @@ def _quoted(variable: Variable) -> str:
     return f"scale({text})" if variable.scaled else text
 
 
-def plan_study(
-    results: str | Path,
-    term: str | None = None,
-    *,
-    effect: float | str | None = None,
-    clips: Sequence[int] = (),
-    target: float = TARGET,
-    studies: int = STUDIES,
-    seed: int = 0,
-    on_progress: Callable[[float], object] | None = None,
-) -> PowerCurves:
+def plan_study(results: str | Path, term: str | None = None, **options: Any) -> PowerCurves:
     """The subjects and clips that a study like this pilot needs, as `mien power` finds them.
 
     Writes power.svg, needed.csv and curves.csv to the folder `power` inside `results`.
@@ -52,12 +42,7 @@ def plan_study(
     Args:
         results: The folder that `mien run` wrote. Its primary outcome's model is the pilot.
         term: The term to plan for; by default `condition`, or else the first.
-        effect: In the outcome's units, or like `"20%"`; by default the pilot's.
-        clips: Numbers of clips for each subject and condition; by default 1, 2 and 4.
-        target: The power wanted.
-        studies: How many to simulate for each number of clips.
-        seed: For the simulations.
-        on_progress: Called with the share that is done.
+        **options: Those of `mien.stats.simulate_power`, such as `effect`, `clips` and `target`.
 
     Returns:
         What `mien.stats.simulate_power` returns.
@@ -81,16 +66,7 @@ def plan_study(
         table = table.astype({k: pd.CategoricalDtype(v) for k, v in stored["levels"].items()})
         pilot = mixed_model(table, stored["formula"], **{key: stored[key] for key in _OPTIONS})
     with claimed(out := Path(results, FOLDER)):
-        found = simulate_power(
-            pilot,
-            term,
-            effect=effect,
-            clips=clips,
-            target=target,
-            studies=studies,
-            seed=seed,
-            on_progress=on_progress,
-        )
+        found = simulate_power(pilot, term, **options)
         files = {f"{name}.csv": csv_bytes(getattr(found, name)) for name in ("needed", "curves")}
         found.notes.extend(write_results(out, files | {"power.svg": svg_of(power_figure(found))}))
     return found

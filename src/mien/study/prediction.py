@@ -1,8 +1,11 @@
 """Can the condition be told from the face, in subjects that the classifier has not seen?"""
 
+import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError
+from mien.stats.layout import combined_codes, varies_within
+from mien.stats.reml import linked_rows
 from mien.study.analysis import Analysis
 from mien.study.clip_table import Sample
 
@@ -21,10 +24,23 @@ def prediction_tables(
     try:
         if analysis.rows.empty:
             raise InputError("no clip is usable")
-        found = predict(analysis.rows, factor, features)
+        rows = analysis.rows.assign(subject=_independent_units(analysis))
+        found = predict(rows, factor, features)
     except InputError as error:
         return {}, [f"{factor} cannot be predicted: {error}."]
-    size = found.scores.loc["model", ["subjects", "rows"]].astype(int)
+    used = analysis.rows["subject"][found.predictions.index]
+    size = {"subjects": used.nunique(), "rows": len(used)}
     summary = found.summary.assign(factor=factor, folds=found.predictions["fold"].nunique(), **size)
     counts = found.confusion.stack().rename("clips").reset_index()
     return {"prediction": summary, "confusion": counts, "importance": found.importance}, []
+
+
+def _independent_units(analysis: Analysis) -> np.ndarray:
+    """Subjects, or the litters that the model names: else a littermate would give one away."""
+    rows = analysis.rows
+    names = {t.grouping for t in analysis.formula.random or ()} | {("subject",)}
+    subjects = combined_codes([rows["subject"].to_numpy()])
+    groupings = (combined_codes([rows[name].to_numpy() for name in own]) for own in names)
+    holding = [codes for codes in groupings if not varies_within(codes, subjects)]
+    units = linked_rows(holding, len(rows))
+    return units if units.max() else subjects

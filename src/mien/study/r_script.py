@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from mien.measure.series import MIN_CONFIDENCE
 from mien.stats.formula import Formula, RandomTerm, Variable
 from mien.stats.mixed import MixedFit
 from mien.study.analysis import OBSERVED, exposure_unit
@@ -42,7 +43,7 @@ _LINKS = {  # the link, its inverse, the mean's slope, and a row's noise in unit
     "share": ("qlogis", "plogis", "m * (1 - m)", "1 / slope"),
 }
 _ROUNDS = """
-# The {0} of the mean is linear in the terms. This is fitted by penalised quasi-likelihood: the
+# The {0} of the mean is linear in the terms. This is fitted by {kind} quasi-likelihood: the
 # outcome is made linear about the current fit, again and again. The weights hold mien's estimates
 # of the residual's two parts, which the last fit, below, estimates afresh.
 eta <- rep({0}(weighted.mean(d${y}, {time})), nrow(d))
@@ -56,7 +57,7 @@ for (round in 1:40) {{
   d$noise <- 1 / rowMeans(1 / noise)
   d$weight <- 1 / ({constant:.8g} + {sampling:.8g} * d$noise)
   fit <- {fit}
-  change <- fitted(fit) - eta
+  change <- {fitted} - eta
   if (round > 1 && max(abs(change)) < 1e-5) break
   eta <- eta + change * min(if (round < 10) 1 else 0.5, 1 / max(abs(change))){spread}
 }}
@@ -117,19 +118,23 @@ def _data(sample: Sample, fit: MixedFit, names: dict[str, str], outcome: str) ->
         unit = exposure_unit(outcome)
         yield f"d${OBSERVED} <- {product}" + f" / {unit:g}" * (unit != 1)
     yield "d <- na.omit(d[!duplicated(d$clip), ])"
+    if fit.added:
+        yield "# A level without any event has no ratio, so its longest clip is given one."
+    for event in fit.added:
+        clip = sample.tables[MIN_CONFIDENCE]["observation"][fit.rows[event.row]]
+        yield f'd${names[outcome]}[d$clip == "{clip}"] <- {event.value:.10g}'
 
 
 def _model(fit: MixedFit, names: dict[str, str], response: Variable) -> Iterator[str]:
     crossed = {v for term in fit.formula.terms if len(term) > 1 for v in term}
-    # mien tests a factor at the mean of a number that it interacts with.
     centred = {v for v in crossed if not fit.layout.predictors[v].levels}
 
     def write(variable: Variable) -> str:
         return str(replace(variable, column=names.get(variable.column, variable.column)))
 
-    def formula(model: Formula) -> str:
+    def formula(model: Formula, *, centre: bool = False) -> str:
         fixed = replace(model, random=None).text(
-            lambda v: f"scale({write(v)}, scale = FALSE)" if v in centred else write(v)
+            lambda v: f"scale({write(v)}, scale = FALSE)" if centre and v in centred else write(v)
         )
         return " + ".join([fixed, *(term.text(write) for term in model.random or ())])
 
@@ -147,7 +152,11 @@ def _model(fit: MixedFit, names: dict[str, str], response: Variable) -> Iterator
             constant=constant,
             sampling=sampling,
             fit=f"suppressMessages({call(model, ', weights = weight')})",
-            spread=_SPREAD * bool(model.random),
+            kind="marginal" if fit.marginal else "penalised",
+            fitted="drop(model.matrix(fit) %*% coef(summary(fit))[, 1])"
+            if fit.marginal
+            else "fitted(fit)",
+            spread=_SPREAD * bool(model.random and not fit.marginal),
         )
     if sampling:
         options = ", weights = " + ("1 / noise" if link else OBSERVED)
@@ -160,11 +169,15 @@ def _model(fit: MixedFit, names: dict[str, str], response: Variable) -> Iterator
             options += f",\n            control = {_LENIENT}"
     yield f"fit <- {call(model, options)}"
     yield "print(summary(fit), correlation = FALSE)"
+    tested = "fit"
+    if centred:
+        yield "# A factor is tested at the mean of a number that it interacts with."
+        yield f"{(tested := 'centred')} <- update(fit, {formula(model, centre=True)})"
     if model.random:
-        yield "tests <- anova(fit, type = 3)"
+        yield f"tests <- anova({tested}, type = 3)"
     else:
         yield 'options(contrasts = c("contr.sum", "contr.poly"))  # for type III tests'
-        yield 'tests <- drop1(update(fit), . ~ ., test = "F")[-1, ]'
+        yield f'tests <- drop1(update({tested}), . ~ ., test = "F")[-1, ]'
     yield "print(tests)"
     yield 'if (requireNamespace("emmeans", quietly = TRUE)) {'
     yield '  emmeans::emm_options(lmer.df = "satterthwaite", lmerTest.limit = Inf)'

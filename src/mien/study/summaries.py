@@ -7,6 +7,7 @@ from mien.study.analysis import Analysis
 from mien.study.clip_table import Sample
 from mien.study.design import EXCLUDE, FPS
 from mien.study.filming import quality_by_level
+from mien.study.page.results import each_once
 
 _SHEET_COLUMNS = ("subject", "group", "condition", "start", "end", "trial")
 
@@ -53,7 +54,7 @@ def _subjects(sample: Sample, analysis: Analysis) -> pd.DataFrame:
     """Each subject's constant facts in the model, how much of it was usable, and its mean."""
     if "subject" not in sample.clips:
         return pd.DataFrame()
-    groups = sample.clips.groupby("subject")
+    groups = each_once(sample.clips).groupby("subject")
     others = [
         name for name in sample.design_columns if name not in ("subject", "trial", EXCLUDE, FPS)
     ]

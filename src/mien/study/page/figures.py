@@ -16,6 +16,7 @@ from mien.plot.study import (
     subjects_figure,
     trace_figure,
 )
+from mien.plot.trend import trend_figure
 from mien.report import Spot, svg_of
 from mien.stats.layout import numbers
 from mien.study.outcomes import MOVEMENT_UNITS, Response, is_movement
@@ -34,10 +35,11 @@ class Drawing(NamedTuple):
 
 
 def draw_figures(results: StudyResults) -> dict[str, Drawing]:
-    """Those of `subjects`, `regions`, `residuals` and `trace` that the study allows."""
+    """Those of `subjects`, `trend`, `regions`, `residuals` and `trace` that the study allows."""
     if results.analysis.rows.empty:
         return {}
-    makers = {"subjects": _subjects, "regions": _regions, "residuals": _residuals, "trace": _trace}
+    makers = {"subjects": _subjects, "trend": _trend, "regions": _regions}
+    makers |= {"residuals": _residuals, "trace": _trace}
     return {name: drawing for name, make in makers.items() if (drawing := make(results))}
 
 
@@ -74,6 +76,26 @@ def _panel(results: StudyResults, measure: Response, x: str, hue: str) -> Panel:
         means = means.assign(**{role: means.get(name, "") for role, name in roles.items()})
     floor = rows["noise_floor"].median() if measure.name == "E_face" else np.nan
     return Panel(measure.name, measure.units, clips, means, floor)
+
+
+def _trend(results: StudyResults) -> Drawing | None:
+    """The outcome against the model's first number, if it has one."""
+    analysis = results.analysis
+    fits = {m: analysis.fits[m] for m in results.shown if m in analysis.fits}
+    variables = (v for v in analysis.formula.variables if v.column not in analysis.factors)
+    if not fits or (number := next(variables, None)) is None:
+        return None
+    hue, panels = next(iter(analysis.factors), ""), []
+    for measure, fit in fits.items():
+        clips = _panel(results, measure, "", hue).clips.loc[fit.rows]
+        line = fit.trend(number, *filter(None, [hue]))
+        clips["x"] = fit.layout.predictors[number].values
+        line = line.assign(x=line["at"], hue=line.get(hue, ""))
+        panels.append(Panel(measure.name, measure.units, clips, line))
+    caption = "Dots are clips, and thin lines join each subject's means. The thick line is the "
+    return Drawing(
+        svg_of(trend_figure(panels, str(number), hue)), f"{caption}model's, with its 95% band."
+    )
 
 
 def _regions(results: StudyResults) -> Drawing | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from mien.report import format_number as number
@@ -49,7 +50,28 @@ def findings(results: StudyResults) -> list[Finding]:
         for measure in leading
         for test in results.rows("tests", outcome=measure.name).itertuples()
     ]
-    return [*found, *_prediction(results), *_other_outcomes(results), *_sides(results)]
+    return [
+        *_untested(results),
+        *found,
+        *_prediction(results),
+        *_other_outcomes(results),
+        *_sides(results),
+    ]
+
+
+def _untested(results: StudyResults) -> list[Finding]:
+    """Else the next outcome would pass for the primary one."""
+    return [
+        Finding(f"{_opening(measure)} could not be tested: {why}.", kind="bad")
+        for measure, why in results.analysis.failures.items()
+        if measure.family == PRIMARY
+    ]
+
+
+def _opening(measure: Response) -> str:
+    """Its label at the start of a sentence, where a column's name keeps its letters."""
+    what = measure.label
+    return what if what == measure.name else what[0].upper() + what[1:]
 
 
 def _listed(items: Sequence[str], separator: str = ", ") -> str:
@@ -88,12 +110,13 @@ def _doubt(results: StudyResults, measure: Response, test: Any) -> str:
     """The end of a finding's own sentence, if the filming may be behind it.
 
     A difference may explain it unless it survives that covariate. One of the camera's is named even
-    then, since a covariate never holds all that the camera did.
+    then, since a covariate never holds all that the camera did; so is coverage, since none brings
+    back what was not seen; and so is any, for a term that has no checks.
     """
     unequal = _unequal(results, test.term) if test.p_holm < ALPHA else []
     checks = results.rows("checks", outcome=measure.name, term=test.term)
     verdicts = dict(zip(checks.get("check", ()), checks.get("agrees", ()), strict=True))
-    camera = [one for one in unequal if one.camera]
+    camera = [one for one in unequal if one.camera or one.column == "coverage" or not verdicts]
     explaining = [one for one in unequal if verdicts.get(adjusted_for(one), "yes") != "yes"]
     if named := [one for one in unequal if one in explaining + camera]:
         survives = verdicts and not explaining
@@ -104,8 +127,7 @@ def _doubt(results: StudyResults, measure: Response, test: Any) -> str:
 
 def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str, str]:
     """What was found for a term, without a full stop, and the figures behind it."""
-    what = measure.label
-    what = what if what == measure.name else what[0].upper() + what[1:]
+    what = _opening(measure)
     clear, term = test.p_holm < ALPHA, test.term
     adjusted = "" if measure.family in (PRIMARY, BESIDE) else " after Holm's adjustment"
     statistic = f"F({test.df1}, {test.df2:.1f}) = {test.F:.2f}, {p_equals(test.p_holm)}{adjusted}"
@@ -123,7 +145,8 @@ def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str
         change = way if clear else "did not clearly change"
         spelled = _ratio_with_interval if is_ratio else _with_interval
         size = spelled(slope["estimate"], slope["lower"], slope["upper"])
-        figures = f"{slope['effect'].capitalize()} {size}; {statistic}."
+        kind = "Odds ratio" if "(odds)" in slope["effect"] else "Ratio" if is_ratio else "Slope"
+        figures = f"{kind} for each unit of {term}: {size}; {statistic}."
         return f"{what} {change} with {term}", figures
     means = results.analysis.fits[measure].marginal_means(term).set_index(term)["estimate"]
     means = means.sort_values(ascending=False, kind="stable")
@@ -134,7 +157,8 @@ def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str
         claim = f"{what} was higher in {term} {high} than in {low}" if clear else claim
         return claim, f"Means: {levels}; {_difference(pairs.iloc[0], measure)}; {statistic}."
     claim = f"{what} {'differed' if clear else 'did not clearly differ'} by {term}"
-    apart = _listed([_pair(pair) for _, pair in pairs[pairs["p_holm"] < ALPHA].iterrows()], "; ")
+    differing = pairs[pairs["p_holm"] < ALPHA].iterrows()
+    apart = _listed([_pair(pair, measure) for _, pair in differing], "; ")
     which = f" Pairs that differ: {apart}." if apart else " No single pair clearly differs."
     return claim, f"Means: {levels}; {statistic}." + which * bool(clear)
 
@@ -146,7 +170,10 @@ def _with_interval(estimate: float, lower: float, upper: float) -> str:
 
 def _ratio_with_interval(estimate: float, lower: float, upper: float) -> str:
     """Shared decimals would round the lower end of a wide interval to 0."""
-    return f"{number(estimate)} (95% CI {number(lower)} to {number(upper)})"
+    # A ratio for each day of age lies so near 1 that three digits would all be 1.00.
+    digits = int(np.clip(2 - np.floor(np.log10(upper - lower)), 3, 9))
+    ratio, low, high = (number(value, digits) for value in (estimate, lower, upper))
+    return f"{ratio} (95% CI {low} to {high})"
 
 
 def _difference(pair: pd.Series, measure: Response) -> str:
@@ -165,10 +192,9 @@ def _difference(pair: pd.Series, measure: Response) -> str:
     return f"{size}, d = {sign * pair['d']:.2f} ({lower:.2f} to {upper:.2f})"
 
 
-def _pair(pair: pd.Series) -> str:
+def _pair(pair: pd.Series, measure: Response) -> str:
     high, low = pair[["first", "second"] if pair["estimate"] > 0 else ["second", "first"]]
-    size = number(abs(pair["estimate"]))
-    return f"{high} above {low} by {size} (Holm {p_equals(pair['p_holm'])})"
+    return f"{high} above {low}, {_difference(pair, measure)}, Holm {p_equals(pair['p_holm'])}"
 
 
 def _verdict(results: StudyResults, measure: Response, test: Any) -> tuple[str, bool]:
@@ -221,6 +247,10 @@ def _other_outcomes(results: StudyResults) -> list[Finding]:
         clear = _listed(list(rows["outcome"][rows["p_holm"] < ALPHA]))
         lines.append(f"{term}: {clear}{_also(results, term)}." if clear else f"{term}: none.")
     count, any_clear = others["outcome"].nunique(), (others["p_holm"] < ALPHA).any()
+    if count == 1:
+        shows = "shows an effect" if any_clear else "shows no clear effect"
+        claim = f"The one other outcome, {others['outcome'].iloc[0]}, {shows}"
+        return [Finding(f"{claim}:", lines, leads=False) if any_clear else Finding(f"{claim}.")]
     if not any_clear:
         claim = f"Of {count} other outcomes, none shows an effect after Holm's adjustment."
         return [Finding(claim, [])]

@@ -96,12 +96,18 @@ def describe_model(fit: MixedFit) -> Iterator[str]:
     if fit.family in _MODELS:
         yield (
             f"We fitted the {'mixed ' * bool(fit.formula.random)}model {fit.formula} "
-            f"{_MODELS[fit.family]}, by penalised quasi-likelihood (Breslow and Clayton 1993)."
+            f"{_MODELS[fit.family]}, by {'marginal' if fit.marginal else 'penalised'} "
+            "quasi-likelihood (Breslow and Clayton 1993)."
         )
     elif fit.formula.random:
         yield f"We fitted the linear mixed model {fit.formula}."
     else:
         yield f"With one value a subject, we fitted the linear model {fit.formula}."
+    if fit.added:
+        yield (
+            f"The outcome was {'; '.join(map(str, fit.added))}. One event was counted in the "
+            "longest clip of each such cell, so that ratios could be estimated."
+        )
     if fit.simplified:
         yield f"The model was simplified: {fit.simplified}."
     if "Sampling" in fit.variances:

@@ -68,6 +68,7 @@ def _findings(results: StudyResults, found: list[Finding], drawings: Drawings) -
             muted=True,
         )
     yield _figure(drawings, "subjects")
+    yield _figure(drawings, "trend")
     yield _figure(drawings, "regions")
     if "confusion" in results.tables:
         counts = results.tables["confusion"].pivot(index="truth", columns="predicted")["clips"]
