@@ -123,7 +123,7 @@ def read_table(
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_BYTES // 10**6} MB for a table")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _table(path, *_read_workbook(path, required, aliases or {}), None, used)
+        return _table(path, *read_workbook(path, required, aliases or {})[1:], None, used)
     text = read_text(path)
     separator, header = sniff(text, required, aliases or {})
     rows: Rows = []
@@ -243,7 +243,10 @@ def _cell_text(value: object) -> str:
     return unguarded(clean_text(str(value)))
 
 
-def _read_workbook(path: Path, required: Sequence[str], aliases: Aliases) -> tuple[Rows, Header]:
+def read_workbook(
+    path: Path, required: Sequence[str], aliases: Aliases
+) -> tuple[str, Rows, Header]:
+    """The name of the sheet that has the table, all its rows from the first, and its header."""
     merges = path.suffix.lower() != ".ods"
     try:
         with CalamineWorkbook.from_path(str(path)) as book:
@@ -260,7 +263,7 @@ def _read_workbook(path: Path, required: Sequence[str], aliases: Aliases) -> tup
             "keep one, and hide or remove the others"
         )
     best = max(sheets, key=lambda name: (-len(headers[name].absent), any(headers[name].names)))
-    return sheets[best], headers[best]
+    return best, sheets[best], headers[best]
 
 
 def _sheet_rows(path: Path, sheet: CalamineSheet) -> Rows:

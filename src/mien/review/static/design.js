@@ -16,27 +16,32 @@ export async function showDesign(revealed) {
 }
 
 function draw() {
-  const { header = [], rows = [], note } = design;
+  const { header = [], rows = [], fixed = [], workbook } = design;
   const button = (text, title, change) =>
     element("button", { title, tabIndex: -1, onclick: () => reshape(change) }, text);
   const line = (row, at) => {
-    const cell = (text) => element("td", note ? {} : { contentEditable: "true", spellcheck: false }, text);
+    const cell = (text, column) =>
+      element("td", fixed.includes(column) ? { className: "fixed" } : { contentEditable: "true", spellcheck: false }, text);
+    // A workbook's rows never move, since its colours, comments and charts would stay behind.
+    const copy = () => rows.splice(workbook ? rows.length : at, 0, [...row]);
+    const remove = () => confirm("Delete this row?") && (workbook ? row.fill("") : rows.splice(at, 1));
     const tools = [
-      button("Copy", "Repeat this row, for another stretch or subject", () => rows.splice(at, 0, [...row])),
-      button("Delete", "Delete this row", () => confirm("Delete this row?") && rows.splice(at, 1)),
+      button("Copy", "Repeat this row, for another stretch or subject", copy),
+      button("Delete", "Delete this row", remove),
     ];
-    const ends = [element("td", {}, ...(note ? [] : tools)), element("td", { className: "error" })];
+    const ends = [element("td", {}, ...(fixed.length ? [] : tools)), element("td", { className: "error" })];
     return element("tr", {}, element("th", { className: "muted" }), ...row.map(cell), ...ends);
   };
   const names = header.length ? ["row", ...header, "", ""] : [];
   $("design").tHead.replaceChildren(element("tr", {}, ...names.map((name) => element("th", {}, name))));
   body.replaceChildren(...rows.map(line));
-  $("column-name").hidden = $("add-column").hidden = Boolean(note);
+  $("column-name").hidden = $("add-column").hidden = fixed.length === header.length;
   showProblems();
 }
 
 function showProblems() {
-  const { problems = [], numbers = [], name, note } = design;
+  const { problems = [], rows = [], first, name, note } = design;
+  const numbers = rows.map((_, at) => first + at);
   const count = `${problems.length || "No"} error${problems.length === 1 ? "" : "s"}`;
   $("design-status").textContent = [name && count, note || `Changes are saved to ${name} at once.`].filter(Boolean).join(". ");
   const general = problems.filter(({ row }) => !numbers.includes(row));
@@ -55,7 +60,7 @@ function save() {
     try {
       const saved = await ask("design", { version: design.version, grid: [design.header, ...design.rows] });
       // The cells stay the page's own, since the user may have typed on.
-      Object.assign(design, { version: saved.version, problems: saved.problems, numbers: saved.numbers });
+      Object.assign(design, { version: saved.version, problems: saved.problems });
       showProblems();
       say("Saved");
     } catch (error) {
