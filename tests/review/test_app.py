@@ -365,6 +365,7 @@ def the_design_shows_its_errors_in_place_and_updates_the_results(review):
         "region;Dog region;secret group;0,8",
     )
     assert "End" not in (review.folder / "design.csv.before-review").read_text()
+    page.wait_for_selector("#stale:has-text('not in the results')")
     region = review.update().loc["region"]
     assert region["end"] == 0.8
     assert region["E_left_ear"] > 0.3  # since that edit was undone

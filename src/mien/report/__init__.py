@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _NOTHING = Markup()
 # In letters: a longer cell is wrapped as prose, to about this width; A4 holds so many at 5 pt.
-_LONGEST_LABEL, _PROSE_LETTERS, _MOST_LETTERS = 28, 22, 150
+_LONGEST_LABEL, _PROSE_LETTERS, _MOST_LETTERS = 28, 22, 160
 # A link on a figure: its place as shares of the width and height, its title and its #anchor.
 Spot = tuple[float, float, str, str]
 
@@ -196,11 +196,10 @@ def table(
         texts = [cell.striptags() if isinstance(cell, Markup) else cell for cell in cells]
         is_prose = max(map(len, texts), default=0) > _LONGEST_LABEL
         kind = Markup(' class="number"' if numeric else ' class="prose"' * is_prose)
-        parts = re.split("(?<=_)", str(name))
+        parts = re.split(r"(?<=\w\w_)", str(name))
         head.append(Markup("<th{}>{}</th>").format(kind, Markup("<wbr>").join(parts)))
         columns.append([Markup("<td{}>{}</td>").format(kind, cell) for cell in cells])
-        words = texts if numeric else " ".join(texts).split()
-        letters += _PROSE_LETTERS if is_prose else 2 + max(map(len, [*parts, *words]))
+        letters += _PROSE_LETTERS if is_prose else 2 + max(map(len, [*parts, *texts]))
     body = _each("<tr>{}</tr>", map(_NOTHING.join, zip(*columns, strict=True)))
     return Markup(
         '{}<div class="{}"><table style="--letters: {}"><thead><tr>{}</tr></thead>'

@@ -84,6 +84,7 @@ class Api:
         if update["error"] and not session.revealed and ", row " in update["error"]:
             update["error"] = "The design has errors. Open Design to see them."
         facts = {"stale": len(session.stale_files()), "revealed": session.revealed}
+        facts["redesigned"] = session.has_new_design
         return {"version": session.version, "update": update, **facts}
 
     def reveal(self, body: Json) -> Json:

@@ -362,13 +362,13 @@ class Player {
 
   // Returns the range of its series, if that came from their values.
   drawLane(pen, { series = [], spans = [], codes, range, level }, xs, first, top, tall) {
-    pen.fillStyle = this.colour("line");
-    pen.fillRect(0, top + tall, this.trace.clientWidth, 1);
-    xs.forEach((x, i) => codes?.[first + i] && pen.fillRect(x, top, (xs[i + 1] ?? x) - x + 0.5, tall));
     for (const { start, end, colour } of spans) {
       pen.fillStyle = colour;
       pen.fillRect(this.xOf(start), top + 1, Math.max(2, this.xOf(end) - this.xOf(start)), tall - 2);
     }
+    pen.fillStyle = this.colour("line");
+    pen.fillRect(0, top + tall, this.trace.clientWidth, 1);
+    xs.forEach((x, i) => codes?.[first + i] && pen.fillRect(x, top, (xs[i + 1] ?? x) - x + 0.5, tall));
     const known = series.flatMap(({ values }) => values.filter(Number.isFinite));
     const least = known.reduce((a, b) => Math.min(a, b), 0);
     const [low, high] = range ?? [least, known.reduce((a, b) => Math.max(a, b), least) || 1];

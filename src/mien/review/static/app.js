@@ -20,13 +20,14 @@ async function showPage() {
 }
 
 async function take(next) {
-  const [before, { update, stale, revealed }] = [state, next];
+  const [before, { update, stale, redesigned, revealed }] = [state, next];
   state = next;
   $("blind").textContent = revealed ? "Not blind" : "Blind: groups and names are hidden";
   $("reveal").hidden = revealed;
   $("stale").textContent = update.running
     ? update.share < 1 ? "Measuring" : "Statistics and report"
-    : stale ? `Corrections to ${stale} file${stale > 1 ? "s" : ""} are not in the results yet` : "";
+    : stale ? `Corrections to ${stale} file${stale > 1 ? "s" : ""} are not in the results yet`
+    : redesigned ? "The design's changes are not in the results yet" : "";
   $("update").disabled = update.running;
   $("progress").hidden = !update.running;
   if (update.share < 1) $("progress").value = update.share;
