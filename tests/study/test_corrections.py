@@ -8,10 +8,12 @@ import pytest
 import mien
 from mien.batch.runner import Batch
 from mien.core.edits import Action, Edit
+from mien.core.errors import UsageError
 from mien.core.tracks import build_tracks
 from mien.io.edits import change_edits
 from mien.study.checks import MAIN, UNEDITED
 from mien.study.pipeline import run_study
+from mien.study.plan import AnalysisOptions
 from mien.study.record import RECORD, read_record
 
 DOG = mien.load_scheme("dog")
@@ -99,6 +101,62 @@ def test_a_region_is_left_out_of_all_the_pieces_of_a_face(run):
     assert run({"a.nc": pieces}, design).clips["E_left_ear"].notna().all()
     ear = Edit("a.nc", Action.REGION, "left_ear", time=0.5, x=150.0, y=170.0)
     assert run({"a.nc": pieces}, design, ear).clips["E_left_ear"].isna().all()
+
+
+def test_other_commands_give_the_reviewed_studys_numbers(tmp_path):
+    stored, serial = tmp_path / "out/tracks", Batch(jobs=1)
+    jolted = chewing(1, np.where(np.arange(60) < 20, 4, 0.3))
+    for name in ("day 1/a.mp4", "b.mp4", "c.mp4"):
+        mien.write(jolted if "a" in name else chewing(1), stored / f"{name}.nc")
+    face, tip = {"time": 1.0, "x": 450.0, "y": 170.0}, "left_ear_tip"
+    edits = [
+        Edit("A", Action.PICK, **face),
+        Edit("A", Action.STRETCH, start=0.0, end=0.8),
+        Edit("A", Action.HIDE_POINT, tip, **face),
+        Edit("A", Action.MOVE_POINT, tip, **face | {"time": 2.0}, to_x=500.0, to_y=90.0),
+        Edit("A", Action.ADD_EVENT, "head_turn", 0.6, 1.4, **face),
+        Edit("b.mp4.nc", Action.CLIP),
+    ]
+    change_edits(tmp_path / "out/edits.csv", add=edits)
+    with pytest.raises(UsageError, match=r"Copy the edits\.csv"):
+        run_study(stored, tmp_path / "another", batch=serial)
+    options = AnalysisOptions(behaviours=["head_turn"])
+    clips = run_study(stored, tmp_path / "out", options=options, batch=serial).clips
+    clips = clips[clips["excluded"] == ""].reset_index(drop=True)
+
+    table = mien.dynamics_all(stored, batch=serial)
+    assert table["individual"].tolist() == ["1", "2"]
+    pd.testing.assert_frame_equal(table, clips[table.columns], check_dtype=False)
+    assert table["D_face"][1] < mien.dynamics(jolted)["D_face"][1] / 2
+    events = mien.events_all(stored, behaviours="head_turn", batch=serial).query(
+        "individual == '2'"
+    )
+    spans = events.set_index("behavior").loc[["unseen", "head_turn"], ["start", "end"]]
+    assert spans.values.tolist() == [[0, 0.84], [0.84, 1.4]]
+
+    written = mien.convert(stored, tmp_path / "frames", to="dynamics")
+    assert [path.name for path in written] == ["c.mp4.csv", "a.mp4.csv"]
+    frames = pd.read_csv(written[1]).query("region == 'left_ear'").set_index("time")
+    assert frames["E"].mean() == pytest.approx(table["E_left_ear"][1])
+    assert frames["D"][0.88:].mean() == pytest.approx(table["D_left_ear"][1])
+    assert frames["D"][:0.8].isna().all()
+    assert set(frames["reason"][:0.8]) == {"left out in review"}
+    (exported,) = mien.convert(stored / "day 1/a.mp4.nc", tmp_path / "a.csv", to="deeplabcut")
+    tips = mien.read(exported, fps=25)["position"].sel(keypoint=tip, individual="2")
+    assert np.flatnonzero(tips[:, 0].isnull()).tolist() == [*range(21), 25]
+    assert tips[50].values.tolist() == [500, 90]
+
+    change_edits(tmp_path / "out/edits.csv", add=[Edit("c.mp4", Action.PICK, **face)])
+    assert "no longer fits" in mien.dynamics_all(stored, batch=serial).attrs["errors"]["c.mp4.nc"]
+
+
+def test_a_stretch_left_out_for_one_subject_stays_in_for_the_other(tmp_path):
+    mien.write(chewing(1, 1), tmp_path / "tracks/a.mp4.nc")
+    own = Edit(
+        "a.mp4", Action.STRETCH, start=0.0, end=0.8, subject="Bo", time=1.0, x=450.0, y=170.0
+    )
+    change_edits(tmp_path / "edits.csv", add=[own])
+    assert mien.dynamics_all(tmp_path / "tracks", batch=Batch(jobs=1))["steps"].tolist() == [59, 38]
 
 
 def test_inputs_in_the_home_folder_are_found_again_and_not_spelt_out(run, tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ from mien.batch.cache import load_tracks, tracks_path
 from mien.batch.inputs import OVERLAY_MARK, Given, Input, find_inputs
 from mien.batch.options import LoadOptions, prepare
 from mien.batch.results_folder import claimed, write_drawn
+from mien.batch.reviewed import reviewed
 from mien.batch.runner import Batch
 from mien.core.errors import UsageError, notice
-from mien.measure.movement import dynamics
 
 
 def detect_all(
@@ -68,7 +68,8 @@ def dynamics_all(
 
     Returns:
         The rows of `mien.dynamics`, one for each file and individual, in percent of IOD per 1/25 s.
-        An input that failed has no row; `attrs["errors"]` gives the cause by its name.
+        An input that failed has no row; `attrs["errors"]` gives the cause by its name. The tracks
+        in a results folder come with its edits.csv applied.
 
     Examples:
         >>> import tempfile
@@ -82,11 +83,16 @@ def dynamics_all(
     """
     load = load or LoadOptions()
     found = prepare(load, find_inputs(inputs))
-    outcomes = (batch or Batch()).run(lambda entry: dynamics(load_tracks(entry, load)), found)
+    outcomes = (batch or Batch()).run(partial(_measure, load=load), found)
     tables = [outcome.value for outcome in outcomes if outcome.value is not None]
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
     table.attrs["errors"] = {one.entry.name: one.error for one in outcomes if one.error}
     return table
+
+
+def _measure(entry: Input, load: LoadOptions) -> pd.DataFrame | None:
+    review = reviewed(entry.path, load_tracks(entry, load))
+    return review.dynamics() if review else None
 
 
 def _store(entry: Input, load: LoadOptions, folder: Path, overlay: bool) -> Path:

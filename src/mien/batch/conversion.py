@@ -4,12 +4,12 @@ from collections import Counter
 from pathlib import Path
 
 from mien.batch.progress import progress_bar
+from mien.batch.reviewed import reviewed
 from mien.core.errors import InputError, UsageError, notice
 from mien.core.files import walk_files
 from mien.core.scheme import Scheme, load_scheme
 from mien.io.tables import raise_problems, write_csv
 from mien.io.track_files import SUFFIXES, TRACK_SUFFIXES, holds_tracks, output_format, read, write
-from mien.measure.movement import frame_dynamics
 
 _DERIVED = {"dynamics": ".csv"}  # tables that are worked out from tracks, and do not read back
 
@@ -27,7 +27,8 @@ def convert(
     """Read a track file of any supported tool, or all those below a folder, and write them anew.
 
     Args:
-        source: A track file, or a folder, in which other files are passed over.
+        source: A track file, or a folder, in which other files are passed over. The tracks in a
+            results folder come with its edits.csv applied.
         target: The file to write, or for a folder, the folder in which its layout is repeated.
         to: A format of `mien.write`, or "dynamics" for the table of `mien.frame_dynamics`. For one
             file, `target`'s suffix can say it.
@@ -63,23 +64,25 @@ def convert(
     _check_free(targets, overwrite=overwrite)
     meaning = None if scheme is None else load_scheme(scheme)
     override, fallback = (None, fps) if is_folder else (fps, None)
-    problems, rate_used = [], False
+    problems, written, rate_used = [], [], False
     with progress_bar("Converting") as advance:
         for done, (path, output) in enumerate(targets.items(), 1):
             try:
                 tracks = read(path, fps=override, fallback_fps=fallback, scheme=meaning, part=part)
                 rate_used |= "fps_given" in tracks.attrs
-                if to in _DERIVED:
-                    write_csv(frame_dynamics(tracks), output)
-                else:
-                    write(tracks, output, to=to)
+                if review := reviewed(path, tracks):
+                    if to in _DERIVED:
+                        write_csv(review.frame_dynamics(), output)
+                    else:
+                        write(review.exported(), output, to=to)
+                    written.append(output)
             except InputError as error:
                 problems.append(str(error))
             advance(done / len(targets))
     raise_problems(problems)
     if fps and not rate_used:
         notice(source, "its files all have times of their own, so the rate given was not used")
-    return list(targets.values())
+    return written
 
 
 def _targets(folder: Path, target: Path, suffix: str) -> dict[Path, Path]:

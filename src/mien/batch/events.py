@@ -10,6 +10,7 @@ import pandas as pd
 from mien.batch.cache import load_tracks
 from mien.batch.inputs import Given, Input, find_inputs
 from mien.batch.options import LoadOptions, prepare
+from mien.batch.reviewed import reviewed
 from mien.batch.runner import Batch
 from mien.behaviour.definitions import Asked, Ethogram, load_ethogram
 from mien.behaviour.detection import choose_definitions, code_tracks, recording
@@ -121,9 +122,13 @@ def _video_names(inputs: list[Input]) -> dict[str, str]:
     return {k: stem if is_video(Path(stem)) and uses[stem] == 1 else k for k, stem in stems.items()}
 
 
-def _code(entry: Input, load: LoadOptions, ethogram: Ethogram, names: dict[str, str]) -> _Found:
-    tracks = with_joins(load_tracks(entry, load))
-    choice = choose_subject(tracks)
+def _code(
+    entry: Input, load: LoadOptions, ethogram: Ethogram, names: dict[str, str]
+) -> _Found | None:
+    if not (review := reviewed(entry.path, load_tracks(entry, load))):
+        return None
+    tracks = with_joins(review.tracks)
+    choice = choose_subject(tracks, asked=review.picked)
     for note in choice.notes:
         notice(entry.path, note)
     sources = Sources(tracks.isel(individual=choice.candidates))
@@ -132,7 +137,7 @@ def _code(entry: Input, load: LoadOptions, ethogram: Ethogram, names: dict[str, 
     if tracks["face_confidence"].isnull().all():
         notice(entry.path, "no face found")
     observed, name = recording(sources.time, sources.rate), names[entry.name]
-    events = events_table(name, code_tracks(sources, definitions), observed, slowed)
+    events = events_table(name, review.revise(code_tracks(sources, definitions)), observed, slowed)
     events = events.assign(start=events["coded_start"], end=events["coded_end"])
     frames = max(1, int(tracks["frame"].values[-1] - tracks["frame"].values[0]))
     fps = round(frames / (slowed * float(sources.time[-1] - sources.time[0])), 3)

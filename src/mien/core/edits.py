@@ -47,6 +47,8 @@ class Action(StrEnum):
 
 
 EVENT_ACTIONS = (Action.ACCEPT_EVENT, Action.REJECT_EVENT, Action.MOVE_EVENT, Action.ADD_EVENT)
+# Passing over one of these could measure another face, or frames that were ruled out.
+DECISIVE = (Action.PICK, Action.JOIN, Action.SPLIT, Action.CLIP, Action.STRETCH, Action.REGION)
 # The cells without which an action means nothing.
 NEEDS = {
     **dict.fromkeys((Action.PICK, Action.SPLIT), ("time",)),
@@ -196,15 +198,20 @@ def _split(result: Edited, edit: Edit, face: int) -> None:
     endings = itertools.chain(string.ascii_lowercase[1:], (f"z{n}" for n in itertools.count(2)))
     name = next(stem + e for e in endings if stem + e not in [*names, *result.renamed])
     tracks = tracks.isel(individual=[*range(len(names)), face])
-    for own, gone in ((face, later), (-1, ~later)):
-        for key, values in _by_face(tracks).items():
-            if key == "segment":
-                values[:, own] += later
-            else:
-                values[gone, ..., own] = np.nan if values.dtype.kind == "f" else Status.NO_FACE
+    erase(tracks, face, later)
+    erase(tracks, -1, ~later)
     if "presumed" in tracks:  # or the pieces would be taken for one again
         tracks["presumed"].values[-1] = tracks["presumed"].values.max() + 1
     result.tracks = tracks.assign_coords(individual=[*names, name])
+
+
+def erase(tracks: xr.Dataset, face: int, gone: NDArray[np.bool_]) -> None:
+    """Take an individual out of some records, in place."""
+    for key, values in _by_face(tracks).items():
+        if key == "segment":
+            values[:, face] += np.cumsum(np.diff(gone, prepend=gone[0]))
+        else:
+            values[gone, ..., face] = np.nan if values.dtype.kind == "f" else Status.NO_FACE
 
 
 def _join(result: Edited, edit: Edit, face: int) -> None:

@@ -53,6 +53,12 @@ def check_file(path: Path) -> None:
         raise InputError(f"{path}: the file is empty")
 
 
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Changes when the file does."""
+    status = path.stat() if path.exists() else None
+    return (status.st_mtime_ns, status.st_size, status.st_ino) if status else ()
+
+
 def pictures_in(folders: Iterable[Path]) -> list[Path]:
     """Every picture below the folders, each of which must hold some."""
     found = []

@@ -16,6 +16,7 @@ from mien.core.edits import NEEDS, NUMBERS, Action, Edit
 from mien.io.tables import Table, is_missing, raise_problems, read_table, write_csv
 
 EDITS = "edits.csv"
+LEFT_OUT, MISFIT = "left out in review", "an edit no longer fits"
 COLUMNS = [field.name for field in fields(Edit) if field.name != "row"]
 
 
@@ -42,6 +43,11 @@ def faults_of(edit: Edit) -> list[str]:
     faults = [f'"{edit.action}" needs {", ".join(empty)}'] * bool(empty)
     backwards = edit.end < edit.start or edit.to_end < edit.to_start
     return faults + ["it ends before it starts"] * backwards
+
+
+def describe_misfit(edit: Edit, why: str) -> str:
+    """For a notice, or as the reason why a clip stays out."""
+    return f"{MISFIT} ({EDITS}, row {edit.row}, {edit.action}): {why}"
 
 
 def change_edits(path: Path, *, add: Sequence[Edit] = (), remove: Collection[int] = ()) -> None:

@@ -41,7 +41,10 @@ def edit_for(view: ClipView, asked: Mapping[str, Any]) -> Edit:
         cells["subject"] = row["subject"]
     if action in (Action.CLIP, Action.REGION) and math.isnan(cells["start"]) and len(view.rows) > 1:
         cells |= {"start": row["start"], "end": row["end"]}
-    if "time" in NEEDS[action]:
+    # Commands that have no design tell by the face whose frames are left out.
+    is_seen = view.subject is not None and np.isfinite(view.confidence[view.records, view.subject])
+    is_shared = "subject" in cells and np.any(is_seen)
+    if "time" in NEEDS[action] or is_shared:
         exact = action in (Action.SPLIT, Action.MOVE_POINT, Action.HIDE_POINT)
         cells["time"], cells["x"], cells["y"] = _anchor(view, asked.get("face"), asked, exact)
     if action == Action.JOIN:

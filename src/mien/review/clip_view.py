@@ -15,13 +15,14 @@ from mien.batch.inputs import TRACKS, Input
 from mien.core.edits import SAME_FRAME, Action, Edit, apply_edits, places
 from mien.core.errors import InputError, MienError, collecting_notices
 from mien.core.events import Coding
+from mien.core.files import stamp_of
 from mien.core.tracks import scheme_of
 from mien.io.track_files import read
 from mien.measure.expression import REASONS
 from mien.measure.movement import measure_movement
 from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, face_series, true_runs
 from mien.report.player import MEANINGS, drawing_of
-from mien.review.session import Clip, Session, stamp_of
+from mien.review.session import Clip, Session
 from mien.study.clip_events import RecordingEvents
 from mien.study.clips import series_within, stretch_of
 from mien.study.corrections import decide, decided_tracks, misfits

@@ -21,11 +21,12 @@ from mien.batch.results_folder import SHEET, without_folders
 from mien.batch.runner import Batch
 from mien.core.edits import Action, Edit
 from mien.core.errors import InputError, MienError, UsageError
-from mien.io.edits import EDITS
+from mien.core.files import stamp_of
+from mien.io.edits import EDITS, LEFT_OUT, MISFIT
 from mien.io.tables import read_table
 from mien.study.clip_events import Behaviours, load_behaviours
 from mien.study.clip_table import FAILED, NOT_IN_DESIGN
-from mien.study.corrections import LEFT_OUT, MISFIT, load_edits, subject_of
+from mien.study.corrections import load_edits, subject_of
 from mien.study.design import ALIASES
 from mien.study.record import RECORD, Call, Record, digest, read_record
 
@@ -91,8 +92,17 @@ class Session:
     @property
     def version(self) -> str:
         """Changes whenever a page should be drawn again."""
-        design = self._design or self.study.record.call.design or self.out / SHEET
-        return repr([*map(stamp_of, (self.out / RECORD, self.out / EDITS, design)), self.revealed])
+        files = self.out / RECORD, self.out / EDITS, self._design_file
+        return repr([*map(stamp_of, files), self.revealed])
+
+    @property
+    def _design_file(self) -> Path:
+        return self._design or self.study.record.call.design or self.out / SHEET
+
+    @property
+    def has_new_design(self) -> bool:
+        """Whether it was saved after the last run, here or in a spreadsheet."""
+        return stamp_of(self._design_file)[:1] > stamp_of(self.out / RECORD)[:1]
 
     @property
     def call(self) -> Call:
@@ -250,12 +260,6 @@ class _Study:
         except UsageError:
             return {}
         return {entry.name: entry for entry in found if entry.path.is_file()}
-
-
-def stamp_of(path: Path) -> tuple[int, ...]:
-    """Changes when the file does."""
-    status = path.stat() if path.exists() else None
-    return (status.st_mtime_ns, status.st_size, status.st_ino) if status else ()
 
 
 def _is_picked(clip: Clip, edits: Sequence[Edit]) -> bool:

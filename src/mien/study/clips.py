@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from mien.batch.cache import load_tracks
 from mien.batch.inputs import PREVIEWS, TRACKS, Input
 from mien.batch.options import LoadOptions
+from mien.batch.reviewed import without_withheld
 from mien.core.edits import Edit, apply_edits
 from mien.core.errors import notice
 from mien.core.scheme import Scheme
 from mien.core.tracks import frame_rate, scheme_of, stride_for
+from mien.io.edits import LEFT_OUT, describe_misfit
 from mien.measure.movement import (
     MIN_STEPS,
     REASONS,
@@ -30,12 +32,9 @@ from mien.report.player import Footage, Mask, Playback, playback_of
 from mien.study.clip_events import Behaviours, RecordingEvents
 from mien.study.clip_signals import fitted_signals, signal_series
 from mien.study.corrections import (
-    LEFT_OUT,
     decide,
     decided_tracks,
-    describe_misfit,
     misfits,
-    without_withheld,
 )
 from mien.study.design import EXCLUDE
 from mien.study.footage import Stretch, preview_of, thumbnails

@@ -1,25 +1,20 @@
 """What the edits made in review mean for a study: for each row of its design, and in its report."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from mien.batch.inputs import Input
-from mien.core.edits import SAME_FRAME, WITHHELD, Action, Edit, Edited, faces_at, without_regions
-from mien.core.errors import InputError, UsageError
-from mien.io.edits import EDITS, read_edits
-from mien.io.names import InputIndex
-from mien.measure.movement import Movement
+from mien.batch.reviewed import edits_by_input, stored_edits
+from mien.core.edits import DECISIVE, SAME_FRAME, Action, Edit, Edited, faces_at, without_regions
+from mien.core.errors import UsageError
+from mien.io.edits import EDITS, LEFT_OUT, describe_misfit
 from mien.tracking.subjects import with_joins
 
-LEFT_OUT, MISFIT = "left out in review", "an edit no longer fits"
-# Passing over one of these could measure another face, or frames that were ruled out.
-_DECISIVE = (Action.PICK, Action.JOIN, Action.SPLIT, Action.CLIP, Action.STRETCH, Action.REGION)
 BY_SUBJECT = (Action.PICK, Action.CLIP, Action.STRETCH)
 _WORDS = {
     Action.PICK: "subjects picked",
@@ -51,20 +46,16 @@ class Decision:
 
 def load_edits(out: Path, inputs: Sequence[Input]) -> tuple[dict[str, list[Edit]], list[str]]:
     """Each input's edits in the results folder, and a warning if some are for other files."""
-    try:
-        edits = read_edits(out / EDITS)
-    except InputError as error:
-        raise UsageError(str(error)) from error
-    index = InputIndex({entry.name: entry.path for entry in inputs})
-    names, by_file, strays = index.find_all({edit.file for edit in edits}), defaultdict(list), []
-    for edit in edits:
-        if isinstance(name := names[edit.file], str):
-            by_file[name].append(edit)
-        else:
-            strays.append(str(edit.row))
-    rows = ", ".join(strays[:10]) + " and more" * (len(strays) > 10)
+    unreviewed = [] if (out / EDITS).exists() else inputs
+    if path := next((entry.path for entry in unreviewed if stored_edits(entry.path)), None):
+        raise UsageError(
+            f"{path}: was corrected in review. Copy the {EDITS} of its results folder into {out}, "
+            "or give that folder as --out"
+        )
+    by_file, strays = edits_by_input(out, inputs)
+    rows = ", ".join(str(edit.row) for edit in strays[:10]) + " and more" * (len(strays) > 10)
     warning = f"{EDITS} has rows for files that are not among the inputs, and are unused: {rows}."
-    return dict(by_file), [warning] * bool(strays)
+    return by_file, [warning] * bool(strays)
 
 
 def subject_of(row: Row) -> str:
@@ -83,11 +74,6 @@ def misfits(edited: Edited, rows: Sequence[Row]) -> dict[Edit, str]:
     return found
 
 
-def describe_misfit(edit: Edit, why: str) -> str:
-    """For a notice, or as the reason why a clip stays out."""
-    return f"{MISFIT} ({EDITS}, row {edit.row}, {edit.action}): {why}"
-
-
 def decide(edited: Edited, row: Row, rows: Sequence[Row]) -> Decision:
     """What the edits decide for `row`, one of the file's `rows`; its start or end may be NaN."""
     own = [e for e in edited.placed if e.subject.casefold() in ("", subject_of(row))]
@@ -103,7 +89,7 @@ def decide(edited: Edited, row: Row, rows: Sequence[Row]) -> Decision:
         for edit in own
         if edit.action == Action.CLIP and _is_of(edit, row, edited)
     ]
-    why += [describe_misfit(*f) for f in misfits(edited, rows).items() if f[0].action in _DECISIVE]
+    why += [describe_misfit(*f) for f in misfits(edited, rows).items() if f[0].action in DECISIVE]
     stretches = [edit for edit in own if edit.action == Action.STRETCH]
     overruled = named and named.casefold() != individual.casefold()
     notes = [f"the design names face {named}, but face {individual} was picked in review"]
@@ -121,25 +107,6 @@ def _is_of(edit: Edit, row: Row, edited: Edited) -> bool:
     time = edited.tracks["time"].values
     own = time[~((time < row["start"] - SAME_FRAME) | (time > row["end"] + SAME_FRAME))]
     return bool(len(own) == 0 or edit.during(own).mean() > 0.5)
-
-
-def without_withheld(movement: Movement, tracks: xr.Dataset, individual: int) -> Movement:
-    """Without D in the steps that need a point which was hidden or left out in review.
-
-    E leaves out hidden points by itself. D is a mean over fixed points, less the stable ones' move.
-    """
-    if WITHHELD not in tracks or not len(movement.time):
-        return movement
-    withheld, scheme = tracks[WITHHELD].values[..., individual], movement.series.scheme
-    time = tracks["time"].values
-    before = np.searchsorted(time, movement.time - 1 / movement.rate + 1e-4, side="right") - 1
-    after = np.searchsorted(time, movement.time - 1e-4).clip(max=len(time) - 1) + 1
-    steps = dict(movement.steps)
-    for region, members in scheme.regions.items():
-        total = np.r_[0, withheld[:, [*members, *scheme.stable]].any(1).cumsum()]
-        spoiled = total[after] > total[before.clip(0)]
-        steps[f"D_{region}"] = np.where(spoiled, np.nan, steps[f"D_{region}"])
-    return replace(movement, steps=steps)
 
 
 def disclose(edits: Sequence[Edit]) -> Iterator[str]:
