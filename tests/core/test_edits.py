@@ -4,7 +4,7 @@ import xarray as xr
 
 import mien
 from mien.core.edits import Action, Edit, apply_edits, places, recording_of, revised
-from mien.core.errors import InputError
+from mien.core.errors import InputError, collecting_notices
 from mien.core.events import Bouts
 from mien.core.tracks import build_tracks
 from mien.io.edits import change_edits, read_edits
@@ -92,6 +92,12 @@ def test_events_are_revised_for_their_own_face_only():
     assert own.confidence.tolist() == [1, 1, 1]
     assert own.seen.tolist() == [[0, 3], [3.5, 3.6]]
     assert other is found
+    typed = [
+        edit(Action.ADD_EVENT, 0, LEFT, what=w, start=2.5, end=2.6) for w in ("Blink.", "blnk")
+    ]
+    with collecting_notices() as notes:
+        assert len(revised({"blink": found}, two, 0, typed)["blink"].spans) == 4
+    assert notes == ['"blnk" is not looked for, so its edits are unused']
 
 
 def test_the_file_keeps_text_as_text_and_what_a_spreadsheet_did_to_it(tmp_path):

@@ -186,7 +186,7 @@ def _attempt(
     _job.threads, _job.report = threads, report
     try:
         with collecting_notices() as notes:
-            return Outcome(entry, job(entry), notes=notes)
+            return Outcome(entry, job(entry), notes=list(dict.fromkeys(notes)))
     except MienError as error:
         message = str(error)
     except Exception as error:

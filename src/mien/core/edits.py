@@ -11,12 +11,14 @@ import string
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.core.events import Bouts, Coding, covered, union
+from mien.core.errors import notice
+from mien.core.events import Bouts, Coding, behaviour_key, covered, union
 from mien.core.tracks import FACE_DIMS, Status, scheme_of
 
 WITHHELD = "withheld"  # (time, keypoint, individual): the point was hidden or left out in review
@@ -312,15 +314,18 @@ def revised(coding: Coding, tracks: xr.Dataset, individual: int, edits: Sequence
     An edit replaces whatever overlaps its span, since new tracks shift events by a frame or two.
     What a person accepted, moved or added has confidence 1, and counts as seen.
     """
-    coding = dict(coding)
-    for edit in (e for e in edits if e.action in EVENT_ACTIONS and e.what in coding):
+    coding, names = dict(coding), {behaviour_key(name): name for name in coding}
+    for edit in (edit for edit in edits if edit.action in EVENT_ACTIONS):
         if individual not in faces_at(tracks, edit.time, edit.x, edit.y):
             continue
-        bouts, old = coding[edit.what], [[edit.start, edit.end]]
+        if not (name := names.get(behaviour_key(edit.what))):
+            notice(Path(edit.file), f'"{edit.what}" is not looked for, so its edits are unused')
+            continue
+        bouts, old = coding[name], [[edit.start, edit.end]]
         changes = {Action.REJECT_EVENT: [], Action.MOVE_EVENT: [[edit.to_start, edit.to_end]]}
         new = np.reshape(changes.get(edit.action, old), (-1, 2))
         kept = covered(bouts.spans, union(old, new)) < SAME_FRAME
         spans = np.r_[bouts.spans[kept], new]
         confidence, order = np.r_[bouts.confidence[kept], np.ones(len(new))], spans[:, 0].argsort()
-        coding[edit.what] = Bouts(spans[order], confidence[order], union(bouts.seen, new))
+        coding[name] = Bouts(spans[order], confidence[order], union(bouts.seen, new))
     return coding

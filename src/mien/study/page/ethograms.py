@@ -21,6 +21,7 @@ _LEFT, _WIDTH, _ROW = 90, 360, 12  # pixels
 _MOST_UNFOLDED = 24  # clips
 _STYLE = Markup(
     "<style>.ethograms figure { width: 29rem; max-width: 100%; break-inside: avoid; }"
+    "@media print { .ethograms figure { width: 48%; } }"
     ".ethograms svg { display: block; font-size: 10px; fill: var(--muted); }"
     ".ethograms path { fill: none; stroke: var(--accent); stroke-width: 9; }"
     ".ethograms .seen { stroke: var(--line); stroke-width: 1; }"
