@@ -9,7 +9,6 @@ from mien.batch.cache import load_tracks, tracks_path
 from mien.batch.inputs import OVERLAY_MARK, Given, Input, find_inputs
 from mien.batch.options import LoadOptions, prepare
 from mien.batch.results_folder import claimed, write_drawn
-from mien.batch.reviewed import reviewed
 from mien.batch.runner import Batch
 from mien.core.errors import UsageError, notice
 
@@ -91,6 +90,8 @@ def dynamics_all(
 
 
 def _measure(entry: Input, load: LoadOptions) -> pd.DataFrame | None:
+    from mien.batch.reviewed import reviewed  # SciPy, which mien detect is quicker without
+
     review = reviewed(entry.path, load_tracks(entry, load))
     return review.dynamics() if review else None
 

@@ -18,7 +18,7 @@ from mien.core.files import check_file
 from mien.core.scheme import load_scheme
 from mien.io.track_files import read, write
 
-SAMPLE_BYTES = 1 << 16
+SAMPLE_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 22
 # Two boxes are one face if their centres lie within this share of the smaller one's side.
 SAME_PLACE = 0.5
 SAME_FACE_SHARE = 0.8  # of the frames that show both
@@ -134,8 +134,11 @@ def _content_hash(tracks: xr.Dataset) -> str:
     digest = hashlib.sha256()
     for name in sorted(map(str, tracks.variables)):
         values = tracks[name].values
-        is_text = values.dtype.kind in "OUT"
-        digest.update(repr(values.tolist()).encode() if is_text else values.tobytes())
+        if values.dtype.kind in "OUT":
+            digest.update(repr(values.tolist()).encode())
+        else:  # in blocks, since an hour's points would be copied whole
+            for block in np.array_split(np.atleast_1d(values), values.nbytes // _BLOCK_BYTES + 1):
+                digest.update(block.tobytes())
     return digest.hexdigest()[:32]
 
 
