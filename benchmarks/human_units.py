@@ -62,10 +62,18 @@ def agreement():
             "present_second": (other == 1).sum(),
             "judged_by_both": ((one >= 0) & (other >= 0)).sum(),
             "opposite": (one + other == 1).sum(),
-            "kappa": cohen_kappa_score(one, other),
+            "kappa": cohen_kappa_score(one, other) if one.any() or other.any() else float("nan"),
             "f1": f1_score(one == 1, other == 1, zero_division=float("nan")),
         }
     return len(second), pd.DataFrame.from_dict(rows, orient="index")
+
+
+def scores(faces, read):
+    """In `f1`, a missed face or a withheld value counts as absent; the rest are of those read."""
+    table = unit_scores(faces[UNITS], read).set_index("unit")
+    table = table.rename(columns={"f1": "f1_of_read", "f1_with_missed": "f1"})
+    table = table.assign(present=faces[UNITS].sum(), unread=faces[UNITS].count() - table["faces"])
+    return table[["present", "unread", "f1", "auc", "precision", "recall", "f1_of_read", "note"]]
 
 
 def show(title, table):
@@ -75,9 +83,9 @@ def show(title, table):
 def main(lfpw, wider):
     read = read_units(Path(lfpw), Path(wider))
     show("Faces", read["found"].groupby(FACES["source"]).agg(labelled="size", found="sum"))
-    show("All sources", unit_scores(FACES[UNITS], read).set_index("unit"))
+    show("All sources", scores(FACES, read))
     by_source = {
-        source: unit_scores(own[UNITS], read).set_index("unit")[["present", "f1", "auc"]]
+        source: scores(own, read)[["present", "f1", "auc"]]
         for source, own in FACES.groupby("source")
     }
     show("By source", pd.concat(by_source, axis=1))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mien.core.errors import UsageError
+from mien.core.files import is_video
 from mien.evaluate import matching, scores
 from mien.evaluate.matching import best_match, point_errors
 from mien.io.labels import Labelled
@@ -20,7 +21,7 @@ from mien.tracking.tracker import find_faces
 
 # What confidences are calibrated to: the chance that the error, in percent of IOD, is below these.
 GOOD_POINT, GOOD_FACE = 10.0, 12.0
-UNMOVED = np.eye(2, 3)
+UNMOVED: Points = np.eye(2, 3)
 
 
 @dataclass(frozen=True)
@@ -209,7 +210,8 @@ class Scorer:
         )
         regions = [f"NME_{name}" for name in self._model.scheme.regions] * bool(truth.labelled)
         read = read.reindex(columns=["found", "confidence", *regions, *self._labels, "note"])
-        names = truth.faces.filter(["file", "frame", "time", "group", *BOX])
+        clock = ["frame", "time"] * any(map(is_video, truth.faces["path"].unique()))
+        names = truth.faces.filter(["file", *clock, "group", *BOX])
         faces = pd.concat([names, read, self._labels.add_suffix("_true")], axis=1)
         return faces[truth.subsets.any(axis=1)] if truth.subsets.columns.size else faces
 

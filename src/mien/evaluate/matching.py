@@ -57,7 +57,7 @@ def main_face(faces: Sequence[Face]) -> Face | None:
     """The only face, or one that is far larger than the rest."""
     sides = np.array([face.next_window.side for face in faces])
     is_alone = (sides > BYSTANDER * sides.max(initial=0)).sum() == 1
-    return faces[sides.argmax()] if is_alone else None
+    return faces[int(sides.argmax())] if is_alone else None
 
 
 def detection_outcomes(found: Points, boxes: Points, counted: np.ndarray) -> Points:

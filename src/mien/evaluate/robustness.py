@@ -13,7 +13,7 @@ from sklearn.metrics import average_precision_score
 from mien.core.errors import InputError
 from mien.core.files import pictures_in
 from mien.core.scheme import Scheme
-from mien.evaluate.accuracy import UNMOVED, Scorer, face_signals, moved
+from mien.evaluate.accuracy import UNMOVED, Evaluation, Scorer, face_signals, moved
 from mien.evaluate.matching import best_match, point_errors
 from mien.evaluate.scores import PRESENT_ABOVE, turn_between
 from mien.io.truth import Truth, holds_truth, read_truth, spread
@@ -117,7 +117,8 @@ def stress_test(
     if not rows:
         raise InputError("no face was found in any of the clean pictures")
     table = _summarise(pd.DataFrame(rows), detections)
-    return table.join(pd.DataFrame(map(_true_scores, scorers.values())))
+    results = [scorer.result() for scorer in scorers.values()]
+    return table.join(_true_scores(results)) if results else table
 
 
 def _pictures(
@@ -139,18 +140,22 @@ def _pictures(
         yield from ((image, points, None) for image, points in source)
 
 
-def _true_scores(scorer: Scorer) -> dict[str, float]:
-    """A face that the spoiling hides counts against F1, or losing hard faces would raise it."""
-    result = scorer.result()
-    figures = result.summary.set_index("figure")["value"]
-    scores = {"found": figures["share_found"], **figures.filter(regex="^AP_|pose_MAE")}
-    for kind, table in {"emotion": result.emotions, "unit": result.units}.items():
-        if len(table):
-            f1 = table.set_index(kind)["f1_with_missed"]
-            # Where no face at all is found, nothing is scored.
-            f1 = f1.fillna(0) if not figures["share_found"] else f1
-            scores |= {f"{kind}_F1": f1.pop("mean"), **f1.dropna().add_prefix("F1_")}
-    return {f"true_{name}": value for name, value in scores.items()}
+def _true_scores(results: list[Evaluation]) -> pd.DataFrame:
+    """A row for each experiment, of which the first is the clean one.
+
+    A face or a unit that the spoiling hides counts against F1, or losing hard ones would raise it.
+    """
+    figures = pd.DataFrame([result.summary.set_index("figure")["value"] for result in results])
+    table = figures.filter(regex="share_found|^AP_|pose_MAE").reset_index(drop=True)
+    for kind in ("emotion", "unit"):
+        tables = [getattr(result, f"{kind}s") for result in results]
+        if len(tables[0]):
+            rows = [own.set_index(kind)["f1_with_missed"].drop("mean") for own in tables]
+            f1 = pd.DataFrame(rows, table.index)[rows[0].dropna().index].fillna(0)
+            table = table.assign(**{f"{kind}_F1": f1.mean(axis=1)}).join(f1.add_prefix("F1_"))
+    return (
+        table.rename(columns={"share_found": "found"}).add_prefix("true_").rename_axis(columns=None)
+    )
 
 
 def _experiments(scheme: Scheme) -> Iterator[tuple[str, float | str]]:

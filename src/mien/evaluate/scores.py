@@ -61,8 +61,9 @@ def emotion_scores(truth: pd.Series, called: pd.Series, classes: list[str]) -> p
     read = scored & called.notna()
     table = class_scores(truth[read], called[read], known)
     table["f1_with_missed"] = class_scores(truth[scored], called[scored], known)["f1"]
-    table.insert(0, "faces", table.pop("support"))
-    table = table.reindex(pd.Index(labels, name="emotion")).reset_index()
+    table = table.drop(columns="support").reindex(pd.Index(labels, name="emotion"))
+    table.insert(0, "faces", called.notna().groupby(truth).sum())
+    table = table.reset_index()
     table["note"] = np.where(table["emotion"].isin(known), "", NOT_GIVEN)
     return _with_mean(table, [*_RATES, "f1_with_missed"])
 
@@ -76,7 +77,7 @@ def _with_mean(table: pd.DataFrame, rates: list[str]) -> pd.DataFrame:
     return table.assign(note=table["note"].astype(object).fillna(""))
 
 
-def turn_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def turn_between(first: np.ndarray, second: np.ndarray | float) -> np.ndarray:
     """The shorter way from the second angles to the first, in degrees.
 
     >>> turn_between(np.array([350, 10]), np.array([10, 350]))
