@@ -150,6 +150,15 @@ def test_other_commands_give_the_reviewed_studys_numbers(tmp_path):
     assert "no longer fits" in mien.dynamics_all(stored, batch=serial).attrs["errors"]["c.mp4.nc"]
 
 
+def test_d_needs_ten_steps_outside_a_region_that_is_left_out(tmp_path):
+    mien.write(chewing(1), tmp_path / "tracks/a.mp4.nc")
+    ear = Edit("a.mp4", Action.REGION, "left_ear", 0.2, 2.4, time=1.0, x=150.0, y=170.0)
+    change_edits(tmp_path / "edits.csv", add=[ear])
+    (row,) = mien.dynamics_all(tmp_path / "tracks", batch=Batch(jobs=1)).itertuples()
+    assert np.isnan(row.D_face)
+    assert row.reason == "points that D needs were left out in review"
+
+
 def test_a_stretch_left_out_for_one_subject_stays_in_for_the_other(tmp_path):
     mien.write(chewing(1, 1), tmp_path / "tracks/a.mp4.nc")
     own = Edit(

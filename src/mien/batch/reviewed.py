@@ -193,10 +193,11 @@ def edits_by_input(out: Path, inputs: Sequence[Input]) -> tuple[dict[str, list[E
     except InputError as error:
         raise UsageError(str(error)) from error
     index = InputIndex({entry.name: entry.path for entry in inputs})
-    names, by_file, strays = index.find_all({edit.file for edit in edits}), defaultdict(list), []
+    names, by_file = index.find_all({edit.file for edit in edits}), defaultdict(list)
     for edit in edits:
-        (by_file[name] if isinstance(name := names[edit.file], str) else strays).append(edit)
-    return dict(by_file), strays
+        if isinstance(name := names[edit.file], str):
+            by_file[name].append(edit)
+    return dict(by_file), [edit for edit in edits if not isinstance(names[edit.file], str)]
 
 
 def without_withheld(movement: Movement, tracks: xr.Dataset, individual: int) -> Movement:

@@ -98,7 +98,7 @@ class ClipView:
         present = np.isfinite(self.confidence[shown, : self.edited.tracks.sizes["individual"]])
         entry, attrs = session.study.inputs.get(self.clip.file), self.tracks.attrs
         notes = self.choice.notes + self.decision.notes
-        shape = self.scheme and self.scheme.shape
+        shape = self.scheme.shape if self.scheme else None
         if not present.any():
             notes.append("no face was found")
         if not entry:

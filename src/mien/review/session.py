@@ -184,8 +184,8 @@ class Session:
         return named if self.revealed else {}
 
     def subject_label(self, clip: Clip) -> dict[str, Any]:
-        """The subject's name, if it was asked for. It may be needed to tell which face is meant."""
-        return {"subject": clip.row["subject"]} if clip.code in self.named else {}
+        """Once asked for, the subject's name, or without a design the file's, to tell its face."""
+        return {"subject": clip.row["subject"] or clip.file} if clip.code in self.named else {}
 
     def start_update(self) -> None:
         """Run the study again on another thread, unless that is under way."""
