@@ -42,6 +42,7 @@ class Scheme:
     jaw: list[int]  # points just below the line of the lips
     stable: list[int]  # D subtracts their centroid
     rigid: list[int]  # E fits the head on them
+    sliding: list[int]  # rigid points that follow the outline, so the pose is fitted without them
     outlines: list[list[int]]
     lids: list[tuple[int, int]]  # upper, lower
     measures: dict[str, Measure]
@@ -67,7 +68,7 @@ _EARS = re.compile(r"(?<![a-z])ears?(?![a-z])", re.IGNORECASE)
 _MEASURE_TEXTS = ("description", "zero_if", "zero_unless")
 _KEYS = {
     *("name", "points", "eye_corners", "mirror", "regions", "stable", "rigid"),
-    *("outlines", "lids", "measures", "shape", "loose", "silhouette", "jaw"),
+    *("outlines", "lids", "measures", "shape", "loose", "silhouette", "jaw", "sliding"),
 }
 
 
@@ -177,6 +178,9 @@ class _SchemeParser:
         table = self.table
         eye_corners = self.pairs("eye_corners", [table.get("eye_corners", [])])
         rigid = self.indices("rigid", table.get("rigid", table.get("stable", [])), 2)
+        sliding = self.indices("sliding", table.get("sliding", []), 0)
+        if sliding and len({*rigid} - {*sliding}) < 2:
+            self.problems.append("sliding must leave two or more of the rigid points")
         regions = {"face": list(range(len(self.points)))}
         for name, members in table.get("regions", {}).items():
             regions[name] = self.indices(f"region {name}", members)
@@ -196,6 +200,7 @@ class _SchemeParser:
             silhouette=self.region_names("silhouette", regions, loose),
             stable=self.indices("stable", table["stable"]) if "stable" in table else rigid,
             rigid=rigid,
+            sliding=sliding,
             outlines=[self.indices("outlines", line) for line in table.get("outlines", [])],
             lids=self.pairs("lids", table.get("lids", [])),
             measures={k: self.measure(k, v) for k, v in table.get("measures", {}).items()},

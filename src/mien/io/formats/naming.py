@@ -59,7 +59,8 @@ def with_scheme(tracks: xr.Dataset, scheme: Scheme) -> xr.Dataset:
     if "position" not in tracks:
         raise InputError(f'holds no landmarks for scheme "{scheme.name}"')
     if scheme is load_scheme("human") and "measures" not in tracks:  # only mien stores measures
-        scheme = _with_rigid_jaw_ends(scheme)
+        # Other tools' eyes and nose alone fix the head's pitch too loosely.
+        scheme = parse_scheme(re.sub(r"(?m)^sliding = .*\n", "", scheme.text))
     names = [str(name) for name in tracks["keypoint"].values]
     places = {point_key(name): place for place, name in enumerate(names)}
     order = [places.get(key) for key in keys_in_file(names, scheme)]
@@ -76,12 +77,6 @@ def with_scheme(tracks: xr.Dataset, scheme: Scheme) -> xr.Dataset:
         rigid = np.median(np.nan_to_num(tracks["confidence"].values[:, scheme.rigid]), axis=1)
         tracks["face_confidence"] = face.copy(data=np.where(np.isnan(face), face, rigid))
     return tracks
-
-
-def _with_rigid_jaw_ends(human: Scheme) -> Scheme:
-    """Other tools' eyes and nose alone fix the head's pitch too loosely."""
-    text = re.sub(r"(?m)^(#.*\n)*rigid = \[", 'rigid = ["right_jaw_1", "left_jaw_1",', human.text)
-    return parse_scheme(text)
 
 
 def some(names: Sequence[str]) -> str:
