@@ -101,15 +101,20 @@ def _built_in(name: str) -> Scheme:
     return parse_scheme(BUILT_IN[name].read_text(encoding="utf-8"), origin=name)
 
 
-@lru_cache(maxsize=32)
 def parse_scheme(text: str, *, origin: str = "scheme") -> Scheme:
     """Build a scheme from TOML text; `origin` names it in errors."""
     try:
-        return _SchemeParser(tomllib.loads(text), origin).build(text)
-    except InputError:
-        raise
+        return _parsed(text)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{origin}: not a valid scheme: {error}") from error
+
+
+@lru_cache(maxsize=32)
+def _parsed(text: str) -> Scheme:
+    """Cached by the text alone, which all of a study's track files share."""
+    return _SchemeParser(tomllib.loads(text)).build(text)
 
 
 def scheme_template(points: Sequence[str]) -> str:
@@ -126,8 +131,8 @@ def scheme_template(points: Sequence[str]) -> str:
 class _SchemeParser:
     """Resolves names to indices, collecting every problem for one message."""
 
-    def __init__(self, table: dict[str, Any], origin: str) -> None:
-        self.table, self.origin = table, origin
+    def __init__(self, table: dict[str, Any]) -> None:
+        self.table = table
         self.points = [str(name) for name in table.get("points", [])]
         self.index = {name.strip().casefold(): i for i, name in enumerate(self.points)}
         self.problems = [f'unknown key "{key}"' for key in table if key not in _KEYS]
@@ -208,5 +213,5 @@ class _SchemeParser:
             text=text,
         )
         if self.problems:
-            raise InputError(f"{self.origin}: " + "; ".join(dict.fromkeys(self.problems)))
+            raise InputError("; ".join(dict.fromkeys(self.problems)))
         return scheme

@@ -19,7 +19,7 @@ from scipy.ndimage import convolve1d, maximum_filter1d, uniform_filter1d
 from mien.core.scheme import Scheme
 from mien.core.tracks import frame_rate, stride_for
 from mien.measure.head import Array, fit_head
-from mien.measure.series import STEP, FaceSeries, joined_to_last, mean_present
+from mien.measure.series import MIN_CONFIDENCE, STEP, FaceSeries, joined_to_last, mean_present
 
 Plane = NDArray[np.complexfloating]
 Flags = NDArray[np.bool_]
@@ -103,7 +103,7 @@ class _Skull(NamedTuple):
 
 def measure_expression(series: FaceSeries, min_confidence: float) -> Expression:
     """E for every step of the series, thinned to about 25 Hz."""
-    series = _thinned(series)
+    memo, series = series.memo, _thinned(series)
     frames, regions = len(series.time), len(series.scheme.regions)
     posed = series.posed(min_confidence)
     reason = _frame_reasons(series, posed)
@@ -111,7 +111,9 @@ def measure_expression(series: FaceSeries, min_confidence: float) -> Expression:
     result = Expression(series.time, speed, reason[:, None].repeat(regions, 1), floor, size, yaw)
     if not posed.any():
         return result
-    head = _fit(series, posed, reason == 0)
+    if _Skull not in memo:
+        memo[_Skull] = _fit(series)
+    head = _within(memo[_Skull], series, posed, reason == 0)
     size[:] = head.scale
     if series.scheme.shape is not None:
         yaw[posed] = np.degrees(np.arcsin(head.sight[posed, 0].clip(-1, 1)))
@@ -147,12 +149,21 @@ def _frame_reasons(series: FaceSeries, posed: Flags) -> Reasons:
     return np.select(causes, [Why.NO_FACE, Why.DOUBTFUL_FACE, Why.BESIDE_A_GAP]).astype(np.int8)
 
 
-def _fit(series: FaceSeries, posed: Flags, stepped: Flags) -> _Skull:
-    fit = fit_head(series.points[posed], series.scheme, series.point_weights()[posed])
+def _fit(series: FaceSeries) -> _Skull:
+    """The head in every frame that has one, so that all thresholds of confidence share the fit."""
+    posed = series.posed(-np.inf)
+    weights, shaping = series.point_weights()[posed], series.posed(MIN_CONFIDENCE)[posed]
+    fit = fit_head(series.points[posed], series.scheme, weights, shaping)
     scale, sight = np.full(len(posed), np.nan, np.float32), np.zeros((len(posed), 3), np.float32)
     scale[posed], sight[posed] = fit.pose.scale, fit.pose.rotation[:, 2]
+    return _Skull(scale, sight, fit.shape.astype(np.float32), None)
+
+
+def _within(head: _Skull, series: FaceSeries, posed: Flags, stepped: Flags) -> _Skull:
+    """The head in the `posed` frames alone, with their jitter."""
+    scale = np.where(posed, head.scale, np.nan)
     jitter = None if "slip" in series.extras else _jitter(series.points, scale, stepped)
-    return _Skull(scale, sight, fit.shape.astype(np.float32), jitter)
+    return _Skull(scale, head.sight * posed[:, None], head.shape, jitter)
 
 
 def _jitter(points: Array, scale: Array, stepped: Flags) -> Array:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mien.core.scheme import Scheme
 
 Array = NDArray[np.floating]
 
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)  # a vector to its product's matrix
 SHAPE_FRAMES = 96  # spread over the clip; more change nothing
 CHUNK_FRAMES = 4096  # bounds memory on long recordings
 OUTLIER_IOD = 0.06  # a rigid point this far from its place counts half
@@ -62,11 +63,17 @@ def rotation_angles(rotation: Array) -> Array:
     return np.degrees(np.stack([yaw, pitch, roll], axis=-1))
 
 
-def fit_head(points: Array, scheme: Scheme, weights: Array | None = None) -> HeadFit:
-    """Fit (frame, point, xy) pixels; missing points are NaN, and `weights` are (frame, point)."""
+def fit_head(
+    points: Array, scheme: Scheme, weights: Array | None = None, shaping: ArrayLike | None = None
+) -> HeadFit:
+    """Fit (frame, point, xy) pixels; missing points are NaN, and `weights` are (frame, point).
+
+    The shape comes from the frames that `shaping` flags, or from all if it flags none.
+    """
     present = np.isfinite(points[:, scheme.rigid, 0])
     weights = present * (np.float32(1) if weights is None else weights[:, scheme.rigid])
-    some = np.s_[:: -(-len(points) // SHAPE_FRAMES)]
+    some = np.flatnonzero(shaping) if np.any(shaping) else np.arange(len(points))
+    some = some[:: -(-len(some) // SHAPE_FRAMES)]
     sample, turns = points[some].astype(float), scheme.shape is not None
     shape = _adapted_shape(sample, weights[some], scheme) if turns else _flat_shape(sample, scheme)
     poses, frontal = [], np.empty(points.shape, np.float32)
@@ -102,7 +109,7 @@ def _similarity(points: Array, weights: Array, shape: Array) -> Pose:
 
 
 def _rodrigues(vectors: Array) -> Array:
-    cross = np.cross(np.eye(3), vectors[:, None])
+    cross = (vectors @ _CROSS).reshape(-1, 3, 3)
     angle = np.linalg.norm(vectors, axis=1)[:, None, None] / np.pi
     return np.eye(3) + np.sinc(angle) * cross + 0.5 * np.sinc(angle / 2) ** 2 * (cross @ cross)
 

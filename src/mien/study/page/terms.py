@@ -44,5 +44,5 @@ class Glossary:
 
 
 def _occurs(term: str, text: str) -> bool:
-    spelled = re.escape(term.casefold().replace("_", " "))
-    return bool(re.search(rf"(?<!\w){spelled}(?!\w)", text))
+    spelled = term.casefold().replace("_", " ")
+    return spelled in text and bool(re.search(rf"(?<!\w){re.escape(spelled)}(?!\w)", text))
