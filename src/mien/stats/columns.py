@@ -22,16 +22,16 @@ def column_list(table: pd.DataFrame, names: Names) -> list[str]:
     return listed
 
 
-def number_columns(table: pd.DataFrame, names: Names) -> pd.DataFrame:
-    """Those columns as floats."""
+def number_array(table: pd.DataFrame, names: Names) -> np.ndarray:
+    """Those columns as (row, column) floats."""
     columns = table[column_list(table, names)]
     is_numeric = pd.api.types.is_numeric_dtype
     if texts := [name for name, kind in columns.dtypes.items() if not is_numeric(kind)]:
         raise InputError(f"{', '.join(map(repr, texts))} must hold numbers")
-    values = columns.astype(float).to_numpy()
+    values = columns.to_numpy(float)
     if np.isinf(values).any():
         raise InputError("the table holds infinite values")
-    return pd.DataFrame(values, columns=columns.columns, copy=False)
+    return values
 
 
 def subjects_of(table: pd.DataFrame, subject: str | None) -> np.ndarray:
@@ -58,10 +58,12 @@ def group_means(values: np.ndarray, groups: np.ndarray, count: int = 0) -> np.nd
     """(group, column) means of the (row, column) values that are present."""
     sums, sizes = np.zeros((2, count or groups.max(initial=-1) + 1, values.shape[1]))
     # A subject's rows usually lie together, so stretches are summed first.
-    starts, missing = np.flatnonzero(np.diff(groups, prepend=-1)), np.isnan(values)
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    totals = np.add.reduceat(values.T, starts, axis=1).T
     np.add.at(sizes, groups[starts], np.diff(starts, append=len(groups))[:, None])
-    if missing.any():
-        values = np.where(missing, 0, values)
+    if np.isnan(totals).any():
+        missing = np.isnan(values)
+        totals = np.add.reduceat(np.where(missing, 0, values), starts)
         np.subtract.at(sizes, groups[starts], np.add.reduceat(missing, starts, dtype=int))
-    np.add.at(sums, groups[starts], np.add.reduceat(values.T, starts, axis=1).T)
+    np.add.at(sums, groups[starts], totals)
     return sums / np.where(sizes, sizes, np.nan)

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mien.core.errors import InputError
-from mien.stats.columns import Names, column_list, group_means, number_columns, subjects_of
-from mien.stats.formula import Variable
-from mien.stats.layout import Layout, Predictor
+from mien.stats.columns import Names, column_list, group_means, number_array, subjects_of
 from mien.stats.mixed import MAX_COLUMNS, holm, t_table
 
 
@@ -47,8 +45,8 @@ def ttest(
     """
     from scipy import stats
 
-    values, subjects = number_columns(table, measures), subjects_of(table, subject)
-    test, contrast, samples = _samples(table, values.to_numpy(), subjects, by)
+    names, subjects = column_list(table, measures), subjects_of(table, subject)
+    test, contrast, samples = _samples(table, number_array(table, names), subjects, by)
     counts = np.isfinite(samples).sum(axis=1)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN says as much
         means, variances = np.nanmean(samples, axis=1), np.nanvar(samples, axis=1, ddof=1)
@@ -65,7 +63,7 @@ def ttest(
             "too few subjects: a t-test needs two or more (in each group) whose values differ"
         )
     tested = _tested(estimate, se, df, null)
-    head = {"measure": values.columns, "test": test, "contrast": contrast, "n": counts.sum(0)}
+    head = {"measure": names, "test": test, "contrast": contrast, "n": counts.sum(0)}
     size = (estimate - null) / np.where(sd > 0, sd, np.nan)
     return pd.DataFrame({**head, **tested, "p_holm": holm(tested["p"]), "d": size})
 
@@ -119,68 +117,82 @@ def regress(
         >>> regress(dogs, "E", "age", subject=None)["estimate"].round(2).tolist()
         [3.5, -0.48]
     """
-    values, subjects = number_columns(table, outcomes), subjects_of(table, subject)
-    (terms, x), y = _design(table, column_list(table, predictors)), values.to_numpy()
-    usable = np.isfinite(y) & np.isfinite(x).all(axis=1, keepdims=True)
-    # Outcomes that lack the same rows are fitted together.
-    patterns = pd.Series([np.packbits(rows).tobytes() for rows in usable.T])
+    names, subjects = column_list(table, outcomes), subjects_of(table, subject)
+    (terms, x), y = _design(table, column_list(table, predictors)), number_array(table, names)
     estimate, se, df, n = np.empty((4, x.shape[1], y.shape[1]))
-    for columns in patterns.groupby(patterns).indices.values():
-        rows = slice(None) if usable[:, columns[0]].all() else usable[:, columns[0]]
+    for rows, columns in _complete_parts(x, y):
         own = y[rows] if len(columns) == y.shape[1] else y[rows][:, columns]
-        fit = _fit(x[rows], own, pd.factorize(subjects[rows])[0], values.columns[columns[0]])
+        whose = subjects if isinstance(rows, slice) else pd.factorize(subjects[rows])[0]
+        fit = _fit(np.asfortranarray(x[rows]), own, whose, names[columns[0]])
         estimate[:, columns], se[:, columns], df[:, columns], n[:, columns] = fit
     tested = _tested(estimate, se, df)
     tested["p_holm"] = np.array([holm(p) for p in tested["p"]])
-    head = {"outcome": values.columns.repeat(len(terms)), "term": terms * y.shape[1]}
+    head = {"outcome": [name for name in names for _ in terms], "term": terms * y.shape[1]}
     body = {name: column.T.ravel() for name, column in {"n": n.astype(int), **tested}.items()}
     return pd.DataFrame(head | body)
 
 
+def _complete_parts(x: np.ndarray, y: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+    """The usable rows of each set of outcomes that lack the same ones."""
+    if not np.isnan(x.min(initial=0) + y.min(initial=0)):
+        return [(slice(None), np.arange(y.shape[1]))]
+    usable = np.isfinite(y) & np.isfinite(x).all(axis=1, keepdims=True)
+    patterns = pd.Series([np.packbits(rows).tobytes() for rows in usable.T])
+    return [(usable[:, own[0]], own) for own in patterns.groupby(patterns).indices.values()]
+
+
 def _design(table: pd.DataFrame, predictors: list[str]) -> tuple[list[str], np.ndarray]:
     """The terms' names, and the model matrix with NaN where a predictor is missing."""
-    names, found = ["Intercept"], {}
+    names, columns = ["Intercept"], [np.ones(len(table))]
     for name in predictors:
-        is_number = pd.api.types.is_numeric_dtype(table[name])
-        codes, levels = (None, ()) if is_number else pd.factorize(table[name], sort=True)
-        if not is_number and not 2 <= len(levels) <= MAX_COLUMNS:
+        if pd.api.types.is_numeric_dtype(table[name]):
+            names.append(name)
+            columns.append(number_array(table, name)[:, 0])
+            continue
+        codes, levels = pd.factorize(table[name], sort=True)
+        if not 2 <= len(levels) <= MAX_COLUMNS:
             raise InputError(f'"{name}" has {len(levels)} levels; it needs 2 to {MAX_COLUMNS}')
-        values = number_columns(table, name)[name].to_numpy() if codes is None else codes
-        found[Variable(name)] = Predictor(values, tuple(levels))
-        names += [f"{name}[{level}]" for level in levels[1:]] or [name]
-    x = Layout(tuple((variable,) for variable in found), found, len(table)).matrix
-    return names, np.where(table[predictors].isna().to_numpy().any(1, keepdims=True), np.nan, x)
+        names += [f"{name}[{level}]" for level in levels[1:]]
+        columns += [np.where(codes < 0, np.nan, codes == code) for code in range(1, len(levels))]
+    return names, np.array(columns).T
 
 
 def _fit(x: np.ndarray, y: np.ndarray, subjects: np.ndarray, outcome: str) -> tuple[Any, ...]:
     """(term, outcome) estimates and standard errors, degrees of freedom, and subjects."""
     count, terms = subjects.max(initial=-1) + 1, x.shape[1]
-    example = np.empty(count, int)
-    example[subjects] = np.arange(len(subjects))
-    if between := all(np.array_equal(term, term[example][subjects]) for term in x.T[1:]):
-        x, y = x[example], group_means(y, subjects, count)
+    if (subjects[1:] < subjects[:-1]).any():
+        order = np.argsort(subjects, kind="stable")
+        x, y, subjects = np.asfortranarray(x[order]), y[order], subjects[order]
+    starts = np.searchsorted(subjects, np.arange(count))
+    lowest, highest = (
+        extreme.reduceat(x.T[1:], starts, axis=1) for extreme in (np.minimum, np.maximum)
+    )
+    if between := np.array_equal(lowest, highest):
+        x, y = x[starts], group_means(y, subjects, count)
     if count < (terms + 1 if between else 3):
         raise InputError(f'"{outcome}" has values for {count} subjects: too few for a regression')
     # Centred and scaled, so that the normal equations are as exact as a QR decomposition.
-    back = np.diag(1 / np.r_[1, x[:, 1:].std(axis=0).clip(min=1e-300)])
-    back[0, 1:] = -x[:, 1:].mean(axis=0) * np.diag(back)[1:]
-    if (np.ptp(x[:, 1:], axis=0) == 0).any() or _is_singular((x := (back.T @ x.T).T).T @ x):
+    ranges, means = highest.max(1) - lowest.min(1), np.r_[0, x.T[1:].mean(1)]
+    sizes = np.r_[1, np.where(ranges, ranges, np.inf)]
+    back, x = np.diag(1 / sizes), x - means
+    back[0] -= means / sizes
+    x /= sizes
+    parts = zip(*(np.split(own, [] if between else starts[1:]) for own in (x, y)), strict=True)
+    xxs, xys = map(np.array, zip(*((a.T @ a, a.T @ b) for a, b in parts), strict=True))
+    if _is_singular(xx := xxs.sum(0)):
         raise InputError("a predictor is constant, or follows from the others; drop it")
-    xx, xy = x.T @ x, x.T @ y
-    slopes = np.linalg.solve(xx, xy)
+    slopes = np.linalg.solve(xx, xy := xys.sum(0))
     if between:
         variance = ((y - x @ slopes) ** 2).sum(axis=0) / (count - terms)
         se = np.sqrt(np.outer(np.diag(back @ np.linalg.inv(xx) @ back.T), variance))
         return back @ slopes, se, count - terms, count
-    squares = np.zeros_like(slopes)
-    for rows in pd.Series(subjects).groupby(subjects).indices.values():
-        own = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
-        if _is_singular(rest := xx - x[own].T @ x[own]):
-            raise InputError("a predictor varies in one subject only, so it cannot be tested")
-        squares += (back @ (np.linalg.solve(rest, xy - x[own].T @ y[own]) - slopes)) ** 2
+    if _is_singular(xx - xxs):
+        raise InputError("a predictor varies in one subject only, so it cannot be tested")
+    squares = ((back @ (np.linalg.solve(xx - xxs, xy - xys) - slopes)) ** 2).sum(0)
     return back @ slopes, np.sqrt(squares * (count - 1) / count), count - 1, count
 
 
-def _is_singular(matrix: np.ndarray) -> bool:
-    sizes = np.linalg.eigvalsh(matrix)
-    return bool(sizes[0] < 1e-10 * sizes[-1])
+def _is_singular(matrices: np.ndarray) -> bool:
+    """Whether any of these cross-products is."""
+    sizes = np.linalg.eigvalsh(matrices)
+    return bool((sizes[..., 0] < 1e-10 * sizes[..., -1]).any())

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mien.core.errors import InputError, UsageError
-from mien.stats.columns import Names, codes_of, column_list, number_columns, subjects_of
+from mien.stats.columns import Names, codes_of, column_list, number_array, subjects_of
 
 OTHER = "(other)"
 _SUMMARY = ["score", "value", "lower", "upper", "chance", "chance_upper", "p"]
@@ -186,7 +186,7 @@ def predict(
         raise UsageError(f'"{target}" is both the target and a feature')
     if permutations < 0:
         raise UsageError(f"permutations must be 0 or more, not {permutations}")
-    x = number_columns(table, features).to_numpy()
+    x = number_array(table, features)
     kept = table[target].notna().to_numpy() & np.isfinite(x).any(axis=1)
     x, y = x if kept.all() else x[kept], table[target][kept]
     subjects = pd.factorize(subjects_of(table, subject)[kept])[0]
@@ -205,7 +205,7 @@ def predict(
         raise InputError(f'too few subjects: without one fold, "{target}" has a single class')
     dummy = DummyClassifier() if classes else DummyRegressor()
     predicted, fitted = task.run(model, truth, fold)
-    both = {"model": predicted, "baseline": task.run(dummy, truth, fold)[0]}
+    both = {"model": predicted, "baseline": replace(task, x=x[:, :1]).run(dummy, truth, fold)[0]}
     counts = {"subjects": subjects.max() + 1, "rows": len(truth)}
     scores = {name: counts | _scores(truth, values, classes) for name, values in both.items()}
     value, random = task.score(truth, predicted), np.random.default_rng(seed)
