@@ -202,6 +202,14 @@ def test_an_outcome_that_lacks_one_cell_loses_only_its_own_interaction(run):
     assert any(line.startswith("The model of E_face has no interaction") for line in study.warnings)
 
 
+def test_no_p_value_rests_on_one_degree_of_freedom(run):
+    table = clips(subjects=6).assign(group=["a"] * 6 + ["b"] * 6).drop([4, 9, 10])
+    study = run(table, ("subject", "group", "condition"))
+    assert primary(study).index.tolist() == ["group", "condition"]
+    assert any("no interaction, because there are too few" in line for line in study.warnings)
+    assert "tests" not in run(clips(subjects=2)).tables
+
+
 def test_a_file_and_its_copy_count_once(run):
     table = clips()
     doubled = run(pd.concat([table, table[:3]]))

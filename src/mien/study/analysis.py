@@ -22,6 +22,7 @@ from mien.study.outcomes import BESIDE, PRIMARY, Response, weight_columns
 from mien.study.plan import Plan, writes_subjects
 
 ALPHA = 0.05
+FEWEST_DF = 1.5  # on one degree of freedom, two subjects who happen to agree give an F of thousands
 OBSERVED = "observed"  # the models' column of exposure
 
 Labelled = tuple[dict[str, str], pd.DataFrame]
@@ -147,7 +148,10 @@ def _fit_all(
             failures[measure] = f"no clip reads over {RESOLUTION}, so it may all be noise"
             continue
         try:
-            fits[measure] = fit_model(rows, formula, measure)
+            fit = fit_model(rows, formula, measure)
+            if fit.anova["df2"].min() < FEWEST_DF:
+                raise UntestableError("there are too few subjects or repeats for so many terms")
+            fits[measure] = fit
         except UntestableError as error:
             failures[measure] = _unmeasured(rows, formula, column) or str(error)
     return fits, failures

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mien.batch.cache import load_tracks
 from mien.batch.inputs import PREVIEWS, TRACKS, Input
 from mien.batch.options import LoadOptions
-from mien.batch.reviewed import without_withheld
+from mien.batch.reviewed import summarise_corrected, without_withheld
 from mien.core.edits import Edit, apply_edits
 from mien.core.errors import notice
 from mien.core.scheme import Scheme
@@ -25,7 +25,6 @@ from mien.measure.movement import (
     Movement,
     mean_present,
     measure_movement,
-    summarise_movement,
 )
 from mien.measure.series import MIN_CONFIDENCE, FaceSeries, face_series
 from mien.report.player import Footage, Mask, Playback, playback_of
@@ -219,7 +218,7 @@ class _Recording:
             "confidence": float(mean_present(self.confidence[seen, index])),
         }
         if movement and len(time):
-            values |= summarise_movement(movement)
+            values |= summarise_corrected(movement)
             names = {"head_speed": "head_speed", "face_size": "face_size", "abs_yaw": "yaw"}
             values |= {k: float(mean_present(movement.steps[v])) for k, v in names.items()}
             if len(time) == 1 and len(seen):
