@@ -149,6 +149,7 @@ def test_a_user_defines_a_behaviour_from_any_signal(tmp_path):
         ('[a]\nwhen = [{signal = "view", above = 2}]\nviews = [0]', "views must list"),
         ('[a]\nwhen = [{signal = "view", above = 2, usual = true, wobble = true}]', "only one of"),
         ('[a]\nwhen = [{signal = "view", above = 2}]\noffered = false', "only if named"),
+        ('[a]\nwhen = [{signal = "view", above = 2, until = 3}]', "until must be less"),
         ("a = 1", "needs a table"),
         ("[a", "not a TOML file"),
     ],
@@ -191,3 +192,23 @@ def test_drawn_blinks_are_found_in_video(tmp_path):
     events = mien.find_events(mien.detect(tmp_path / "rex.mp4"), "all")
     assert events["behavior"].tolist() == ["blink", "blink"]
     assert events["start"].tolist() == pytest.approx([0.4, 1.0], abs=0.05)
+
+
+def with_state(tracks, name, chance, start, end):
+    tracks["states"].loc[{"state": name, "time": slice(start, end - 1e-3)}] = chance
+    return tracks
+
+
+def test_a_tongue_that_stays_out_or_never_meets_the_lips_is_no_lick():
+    tracks = acted_tracks(12, tongue_out=[(1, 1.4), (4, 4.2), (7, 11)], mouth_open=[(4, 4.2)])
+    for start in (1, 7):
+        with_state(tracks, "tongue_on_lips", 0.7, start, start + 0.2)
+    with_state(tracks, "tongue_on_lips", 0.3, 1.2, 1.4)
+    assert spans(mien.find_events(tracks, "lick"), "lick") == [[1, 1.4]]
+
+
+def test_a_blink_that_the_network_doubts_needs_the_lids_to_close_even_in_profile():
+    tracks = acted_tracks(8, eyes_shut=[(1, 1.04), (5, 5.2)], turn=[(4, 8)])
+    for start, end in ((1, 1.04), (3, 3.2), (5, 5.2)):
+        with_state(tracks, "eyes_shut", 0.4, start, end)
+    assert spans(mien.find_events(tracks, "blink"), "blink") == [[1, 1.04], [5, 5.2]]

@@ -21,8 +21,10 @@ from mien.io.tables import raise_problems
 BUNDLED = BUILT_IN["dog"].with_name("behaviours")
 DEFINITIONS_FILE = "behaviours.toml"  # in a folder from `mien train-units`
 ALL = "all"
+# An event needs a frame that scores above the first, and lasts while they score above the second.
+BEGINS, GOES_ON = 0.5, 0.4
 _TESTS = {"when", "or_when", "unless", "seen_if"}
-_TRANSFORMS = ("usual", "from_usual", "of_usual", "wobble")
+_TRANSFORMS = ("usual", "from_usual", "of_usual", "wobble", "brief")
 _COMMON = "common"  # the bundled file that holds for every scheme
 
 Asked = str | Path | Iterable[str | Path]
@@ -36,18 +38,26 @@ class Criterion:
     above: float | None = None
     below: float | None = None
     margin: float | None = None  # this far past the threshold is beyond doubt
+    until: float | None = None  # once met, it holds until the signal is back at this
     usual: bool = False  # in its place, the individual's median around that time
     from_usual: bool = False  # less that median
     of_usual: bool = False  # as a share of that median
     wobble: bool = False  # in its place, how much it quivers
+    brief: bool = False  # in its place, the part of a rise that is soon over
     around: float = USUAL_SECONDS  # over which those are taken
     absolute: bool = False
 
     def score(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
         """From 0 to 1, and 0.5 at the threshold."""
         limits = [(sign, at) for sign, at in ((1, self.above), (-1, self.below)) if at is not None]
-        past = [sign * (values - at) / (self.margin or abs(at) or 1) for sign, at in limits]
-        return (0.5 + 0.5 * np.min(past, axis=0)).clip(0, 1)
+        scores = []
+        for sign, at in limits:
+            past = sign * (values - at)
+            rise = fall = (1 - BEGINS) / (self.margin or abs(at) or 1)
+            if self.until is not None:
+                fall = (BEGINS - GOES_ON) / abs(at - self.until)
+            scores.append(BEGINS + past * np.where(past > 0, rise, fall))
+        return np.min(scores, axis=0).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -189,6 +199,12 @@ def _wanted(kind: Any, value: Any) -> str:
     return "" if fits else f"a list of {words}, in [ ]"
 
 
+def _falls_short(level: float, test: dict[str, Any]) -> bool:
+    if "above" in test:
+        return "below" not in test and level < test["above"]
+    return level > test["below"]
+
+
 def _rule_faults(entry: dict[str, Any]) -> list[str]:
     faults = [] if entry.get("when") else ['needs when = [{signal = "...", above = ...}]']
     numbers = {key: value for key, value in entry.items() if isinstance(value, int | float)}
@@ -208,4 +224,6 @@ def _rule_faults(entry: dict[str, Any]) -> list[str]:
             faults.append(f"a test takes only one of {', '.join(_TRANSFORMS)}")
         elif test.get("above", -np.inf) >= test.get("below", np.inf):
             faults.append("above must be less than below")
+        elif "until" in test and not _falls_short(test["until"], test):
+            faults.append("until must be less than above, or more than below, and takes only one")
     return faults

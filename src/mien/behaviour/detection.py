@@ -10,16 +10,23 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mien.behaviour.definitions import ALL, Asked, Criterion, Definition, Ethogram, load_ethogram
+from mien.behaviour.definitions import (
+    ALL,
+    BEGINS,
+    GOES_ON,
+    Asked,
+    Criterion,
+    Definition,
+    Ethogram,
+    load_ethogram,
+)
 from mien.behaviour.learned import FAMILY
-from mien.behaviour.sources import Array, Sources, usual, wobble
+from mien.behaviour.sources import Array, Sources, brief, usual, wobble
 from mien.core.errors import InputError, notice
 from mien.core.events import Bouts, Coding, Spans, events_table, merged, union, without
 from mien.core.tracks import source_of
 from mien.measure.series import true_runs
 
-# An event needs a frame that scores above the first, and lasts while they score above the second.
-BEGINS, GOES_ON = 0.5, 0.4
 _ROUNDING = 1e-4  # seconds
 _HOLE = 2.5  # frame intervals; phones drop single frames, and anything longer could hide an event
 
@@ -133,6 +140,8 @@ def frame_scores(way: Definition, sources: Sources, extra: Mapping[str, Array]) 
         values = np.where(seen, values, np.nan)
         if test.wobble:
             values = wobble(values, sources.rate, test.around)
+        elif test.brief:
+            values = brief(values, sources.rate, test.around)
         elif test.usual or test.from_usual or test.of_usual:
             median = usual(values, sources.rate, test.around)
             values = values / np.maximum(median, 1e-6) if test.of_usual else values - median
@@ -142,7 +151,8 @@ def frame_scores(way: Definition, sources: Sources, extra: Mapping[str, Array]) 
     scores = np.min([score(test) for test in way.when], axis=0)
     if way.or_when:
         other = np.min([score(test) for test in way.or_when], axis=0)
-        scores = np.where(other > BEGINS, np.fmax(scores, other), scores)
+        # Where `when` is not measured, the other tests show an event but never its absence.
+        scores = np.where(np.isfinite(scores) | (other > BEGINS), np.fmax(scores, other), np.nan)
     for test in way.unless:
         scores[(score(test) > BEGINS) & np.isfinite(scores)] = 0
     for test in way.seen_if:

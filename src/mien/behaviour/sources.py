@@ -16,6 +16,7 @@ from mien.measure.movement import movement_signal
 from mien.measure.series import LEAST_VISIBILITY, MIN_CONFIDENCE, TURNED_VIEWS
 
 VIEWS = (1, 2, 3)  # all but a head that is turned away
+LID_GAP = "lid_gap"
 USUAL_SECONDS = 30  # around each moment; posture and camera change more slowly than behaviour
 _WOBBLE_SECONDS = 0.5  # what is slower is no wobble
 _MEDIAN_OF = 150  # frames are enough
@@ -39,11 +40,13 @@ class Sources:
         has_points = "position" in tracks and "scheme" in tracks.attrs
         self.scheme = scheme_of(tracks) if has_points else None
         self._derived = dict(derived or {})
-        self._implied: dict[str, Sequence[str]] = {}
+        self._implied: dict[str, Sequence[str | None]] = {}
         if scheme := self.scheme:
             self._implied = {"measures": measure_names(scheme), "movement": list(scheme.regions)}
             if scheme.shape is not None:
                 self._implied["head_pose"] = ("yaw", "pitch", "roll")
+            if scheme.lids:
+                self._implied[LID_GAP] = [None]
 
     @cached_property
     def names(self) -> dict[str, tuple[str, str | None]]:
@@ -75,6 +78,8 @@ class Sources:
         if family in self._implied and family not in self._derived:
             if family == "movement":
                 self._derived[family] = movement_signal(self.tracks)
+            elif family == LID_GAP:
+                self._derived[family] = _lid_gap(self.tracks)
             else:
                 self._derived |= head_signals(self.tracks)
         array = self._derived[family] if family in self._implied else self.tracks[family]
@@ -101,12 +106,34 @@ class Sources:
         return seen
 
 
+def _lid_gap(tracks: xr.Dataset) -> xr.DataArray:
+    """Pixels between the lids, of the eyes in sight. It needs no pose, so it holds in profile."""
+    upper, lower = (list(side) for side in zip(*scheme_of(tracks).lids, strict=True))
+    points = tracks["position"].values
+    gaps = np.linalg.norm(points[:, :, upper] - points[:, :, lower], axis=1)
+    weights = tracks["visibility"].values[:, upper] if "visibility" in tracks else 1
+    weights = np.where(np.isfinite(gaps), weights, 0)
+    with np.errstate(invalid="ignore"):
+        return xr.DataArray(np.nansum(gaps * weights, axis=1) / weights.sum(1))
+
+
 def usual(values: Array, rate: float, seconds: float = USUAL_SECONDS) -> Array:
     """Each column's median over the `seconds` around each frame."""
     stride = max(1, int(min(len(values), seconds * rate) / _MEDIAN_OF))
     frames = round(seconds * rate / stride) | 1
     medians = pd.DataFrame(values[::stride]).rolling(frames, 1, center=True).median()
     return medians.ffill().bfill().to_numpy().repeat(stride, axis=0)[: len(values)]
+
+
+def brief(values: Array, rate: float, seconds: float) -> Array:
+    """How far each column lies above the highest level that it keeps up for `seconds`.
+
+    >>> brief(np.array([[0, 1, 0, 0, 1, 1, 1, 0, 0.0]]).T, rate=1, seconds=3).ravel().tolist()
+    [0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+    """
+    frames = round(seconds * rate) | 1
+    lowest = pd.DataFrame(values).rolling(frames, 1, center=True).min()
+    return values - lowest.rolling(frames, 1, center=True).max().to_numpy()
 
 
 def wobble(values: Array, rate: float, seconds: float) -> Array:
