@@ -10,9 +10,7 @@ import numpy as np
 
 from mien.media.frames import Frame
 from mien.media.images import read_image
-from mien.media.windows import window_around
 from mien.models.human.mesh import FITTED
-from mien.tracking.tracker import settle
 
 DATA = Path(os.environ.get("MIEN_TEST_DATA", Path(__file__).parents[3] / "shared")) / "data"
 HUMAN, DOGFLW = DATA / "human", DATA / "dogflw"
@@ -31,22 +29,6 @@ def recipe_parser(description):
 def _folder(text):
     Path(text).mkdir(parents=True, exist_ok=True)
     return Path(text)
-
-
-def lfpw_lips(folder, model):
-    """Each LFPW photo, the model's reading of its labelled face, and whether its lips are parted.
-
-    300-W's labellers put the two inner points of shut lips on one spot.
-    """
-    lips = [model.scheme.points.index(f"{name}_lip_inside") for name in ("upper", "lower")]
-    for path in sorted(folder.glob("*.png")):
-        frame, truth = frame_of(path), np.loadtxt(path.with_suffix(".pts"), skiprows=3, max_rows=68)
-        face = settle(
-            frame, window_around(truth - 1, model.scheme), model, passes=3, tolerance=0.02
-        )
-        gap = np.linalg.norm(np.subtract(*truth[lips])) / model.scheme.iod(truth)
-        if face.presence > 0.9:
-            yield frame, face, gap > 0.01
 
 
 def frame_of(path):

@@ -24,7 +24,7 @@ RUNNERS: dict[str, Callable[[Network, Scheme, TrackingOptions], Any]] = {
     "yunet": lambda n, scheme, o: yunet.YuNet(weights_of(n), o.device),
     "mesh": lambda n, scheme, o: mesh.MeshLandmarker(weights_of(n), scheme, mirrored=n.mirrored),
     "mesh_outputs": lambda n, scheme, o: mesh.MeshOutputs(weights_of(n), keep_mesh=o.mesh),
-    "estimated_units": lambda n, scheme, o: units.EstimatedUnits(scheme),
+    "estimated_units": lambda n, scheme, o: units.EstimatedUnits(),
     "learned_units": lambda n, scheme, o: LearnedUnits(n.folder, scheme),
     "emotions": lambda n, scheme, o: emotions.Emotions(n.folder, scheme, o.device),
 }

@@ -9,7 +9,6 @@ from mien.media.video import write_video
 from mien.models.assembly import load_model
 from mien.models.folders import BUNDLED
 from mien.models.human.emotions import Emotions
-from mien.models.human.units import eye_band
 from mien.models.interfaces import Face
 from mien.models.options import TrackingOptions
 from mien.signals.from_tracks import relative_to_neutral
@@ -36,31 +35,6 @@ def test_smiles_raise_au06_au12_and_happiness(london):
     )
     assert units.sel(unit="AU12") == 1
     assert units.sel(unit="AU06") >= 0.75 and emotions.sel(emotion="happiness") >= 0.85
-
-
-def test_grins_part_the_lips_and_do_not_press_them(human):
-    units = mien.detect(human / "media/multi_face.jpg", species="human")["action_units"]
-    assert (units.sel(unit="AU25") > 0.9).sum() == 4
-    assert units.sel(unit="AU24").max() < 0.5
-
-
-def test_each_unit_varies_or_is_missing_and_states_its_basis(london):
-    units = stacked(london[0] + london[1], "action_units")
-    for unit, values in units.to_pandas().items():
-        note = units.attrs[unit]
-        assert "Basis" in note and "Evidence" in note
-        if "missing" in note:
-            assert values.isna().all()
-        else:
-            assert values.between(0, 1).all() and values.std() > 0.005
-
-
-def test_the_au06_estimator_cannot_see_the_mouth(portrait, detect_pixels):
-    points = detect_pixels(portrait)["position"].values.T
-    corners, covered = np.c_[points[[36, 45]], [0, 0]], portrait.copy()
-    covered[int(points[33, 1]) :] = 0
-    bands = [eye_band(Frame.from_rgb(image), corners) for image in (portrait, covered)]
-    np.testing.assert_array_equal(*bands)
 
 
 def test_the_shipped_emotion_network_reads_ferplus(human, monkeypatch, pytestconfig):

@@ -24,7 +24,7 @@ def emotion_folder(tmp_path):
 def test_units_and_emotions_switch_off_and_change_nothing_else(portrait, detect_pixels):
     full = detect_pixels(portrait)
     bare = detect_pixels(portrait, unit_model="off", emotion_model="OFF")
-    assert set(full) - set(bare) == {"action_units", "emotions"}
+    assert set(full) - set(bare) == {"action_units", "unit_confidence", "emotions"}
     assert "mesh" not in full
     xr.testing.assert_equal(bare, full[list(bare)])
 

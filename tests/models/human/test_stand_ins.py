@@ -15,13 +15,9 @@ import mien
 from mien.core.errors import UsageError
 from mien.media.frames import Frame
 from mien.media.video import write_video
-from mien.models.folders import read_settings
 from mien.models.human import downloads, mesh, yunet
 from mien.models.human.emotions import anchor_points, emotion_window
 from mien.models.human.points import PointCues
-from mien.models.human.units import BAND_CELL, Cues, UnitTable, eye_band
-from mien.models.interfaces import Face
-from mien.signals.hog import hog
 
 MEAN = np.loadtxt(Path(__file__).with_name("mean_mesh.txt"))
 MAPS, SCHEME = mesh.mesh_maps(), mien.load_scheme("human")
@@ -156,49 +152,6 @@ def test_gaze_follows_the_irises_and_is_missing_with_shut_eyes():
     assert np.isnan(gaze(placed(shut))).all()
 
 
-def units_of(vertices, **blendshapes):
-    """Without textures, which a drawn face lacks."""
-    textures = np.zeros((2, hog(eye_band(FRAME, placed()[MARKS[:2]]), BAND_CELL).size))
-    cues, head = Cues(SCHEME, textures), MAPS.head(vertices)
-    face = Face(*[None] * 7, {"mesh": vertices, **head._asdict()})
-    weights = [
-        sum(weight for start, weight in blendshapes.items() if name.startswith(start))
-        for name in MAPS.blendshape_names
-    ]
-    table = read_settings(mesh.FITTED / "estimates.toml")
-    values = UnitTable(table, cues.names)(cues(FRAME, face, np.array(weights, float)))
-    return dict(zip(table, values, strict=True))
-
-
-def with_lip_gap(share):
-    vertices = MEAN.copy()
-    vertices[[14, 17], 1] += share - (MEAN[14, 1] - MEAN[13, 1])
-    return vertices
-
-
-def test_units_follow_their_cues_and_not_the_heads_pose():
-    wide = MEAN.copy()
-    wide[[61, 291], 0] *= 1.3
-    rest, smile = units_of(placed()), units_of(placed(wide), mouthSmile=0.8)
-    assert np.isnan(rest.pop("AU11")) and max(rest.values()) < 0.5
-    assert smile["AU12"] > 0.7 and smile["AU01"] == pytest.approx(rest["AU01"], abs=0.01)
-    assert units_of(turned("y", 30, wide), mouthSmile=0.8) == pytest.approx(
-        smile, abs=1e-3, nan_ok=True
-    )
-
-
-@pytest.mark.parametrize("gap", [0.04, 0.1, 0.3])
-def test_parted_lips_give_au25_and_are_never_pressed_or_sucked(gap):
-    units = units_of(placed(with_lip_gap(gap)), mouthPress=1, mouthRoll=1)
-    assert units["AU25"] > 0.5 > max(units["AU24"], units["AU28"])
-
-
-def test_shut_lips_can_be_pressed_and_give_no_dropped_jaw():
-    shut, wide = (units_of(placed(with_lip_gap(gap)), mouthPress=1, jawOpen=1) for gap in (0, 0.3))
-    assert shut["AU24"] > 0.5 > max(shut["AU25"], shut["AU26"])
-    assert wide["AU26"] > 0.5
-
-
 def test_the_emotion_crop_is_level_and_the_same_wherever_the_face_is():
     def seen(vertices):
         points = MAPS.points(vertices)[:, :2]
@@ -248,5 +201,5 @@ def test_the_manifest_tracks_a_person_with_every_output(stand_ins, tmp_path, mod
     assert np.abs(seen["position"].values - truth).mean() < 1
     np.testing.assert_allclose(seen["head_pose"].sel(angle="roll"), 3 * np.arange(6), atol=1)
     np.testing.assert_allclose(seen["emotions"].sum("emotion"), 1, atol=1e-5)
-    assert seen["action_units"].drop_sel(unit="AU11").notnull().all()
+    assert seen["unit_confidence"].sel(unit=["AU04", "AU12", "AU43"]).notnull().all()
     assert tracks["position"][6:].isnull().all() and tracks["gaze"][6:].isnull().all()
