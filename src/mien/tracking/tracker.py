@@ -2,11 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import cv2
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -36,8 +38,7 @@ class _Followed:
 def track(frames: Iterable[Frame], model: Model) -> "Tracked":
     """Follow every face through the frames. The result does not depend on thread timing."""
     tracked, pending = Tracked(model), deque[Future[None]]()
-    # Matching's matrices are small, and idle BLAS threads would spin on the cores that we need.
-    with _THREAD_POOLS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(1) as recorder:
+    with _without_helper_threads(), ThreadPoolExecutor(1) as recorder:
         for frame in frames:
             for one in tracked.step(frame):
                 seen = frame, one.face, one.colours, one.sighted == frame.time
@@ -51,6 +52,18 @@ def track(frames: Iterable[Frame], model: Model) -> "Tracked":
     for tracklet in tracked.tracklets:
         tracklet.finish(time)
     return tracked
+
+
+@contextmanager
+def _without_helper_threads() -> Iterator[None]:
+    """Crops and matrices are small, and idle threads would spin on the cores that we need."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def find_faces(frame: Frame, model: Model, *, thorough: bool = True) -> list[Face]:
@@ -123,6 +136,7 @@ class Tracked:
         self.crowded = 0  # searches that proposed more faces than are read
         self._followed: list[_Followed] = []
         self._thumbnail: np.ndarray | None = None
+        self._searched_thumbnail = np.zeros(())
         self._usual_change, self._shot, self._take = 5.0, 0, 0
         self._searched = self._searched_thoroughly = self._last_loss = -np.inf
         self._last_parting = -np.inf  # the last loss of one face among several
@@ -143,7 +157,7 @@ class Tracked:
             self._followed, self._shot, self._take = [], self._shot + 1, self._take + 1
             self._searched = self._searched_thoroughly = -np.inf
         self._follow(frame)
-        for face in self._search(frame):
+        for face in self._search(frame, thumbnail):
             self.tracklets.append(Tracklet(self.model, record, self._shot, self._take))
             self._followed.append(_Followed(self.tracklets[-1], face, colours_at_points(face)))
         self._choose_sightings(frame.time)
@@ -203,13 +217,22 @@ class Tracked:
                 self._last_parting = frame.time
         self._followed = alone
 
-    def _search(self, frame: Frame) -> list[Face]:
-        missing = not self._followed or frame.time - self._last_loss < tuning.MISSED_FOR
-        if frame.time - self._searched < (tuning.SEARCH_MISSING if missing else tuning.SEARCH_CALM):
+    def _is_search_due(self, time: float, thumbnail: np.ndarray) -> bool:
+        waited = time - self._searched
+        if not self._followed or time - self._last_loss < tuning.MISSED_FOR:
+            return waited >= tuning.SEARCH_MISSING
+        if not tuning.SEARCH_STIRRING <= waited < tuning.SEARCH_CALM:
+            return waited >= tuning.SEARCH_CALM
+        change = np.abs(thumbnail - self._searched_thumbnail)
+        steady = np.count_nonzero(change < tuning.STEADY_CHANGE) > change.size / 2
+        return bool(steady and change.max() > tuning.STIRRING_CHANGE)
+
+    def _search(self, frame: Frame, thumbnail: np.ndarray) -> list[Face]:
+        if not self._is_search_due(frame.time, thumbnail):
             return []
         patience = tuning.THOROUGH_CALM if self._followed else tuning.THOROUGH_EMPTY
         thorough = frame.time - self._searched_thoroughly >= patience
-        self._searched = frame.time
+        self._searched, self._searched_thumbnail = frame.time, thumbnail
         if thorough:
             self._searched_thoroughly = frame.time
         windows = self.model.detector(frame, thorough=thorough)

@@ -22,6 +22,9 @@ SAME_FACE = 0.22  # of a window's side: two readings whose points are this close
 # faces. They trade delay against speed (benchmarks/tracking_speed.py).
 SEARCH_CALM, SEARCH_MISSING = 0.99, 0.11
 THOROUGH_CALM, THOROUGH_EMPTY = 3.9, 0.6
+# And while something moves before a steady camera, since a second dog can run through in a second:
+# a cell of the thumbnail has changed by the first of these levels, and most by under the second.
+SEARCH_STIRRING, STIRRING_CHANGE, STEADY_CHANGE = 0.47, 20.0, 3.0
 MISSED_FOR = 1.0  # seconds for which a lost face counts as missing
 
 # Colour distances from one frame to the next at which a clear face, or any face, was replaced.
