@@ -120,7 +120,8 @@ def _with_points(
     if not np.isnan(points.swapaxes(0, 1)[:, missing]).all():
         points = np.where(missing[:, None], np.float32("nan"), points)
     given = np.asarray(1.0 if confidence is None else confidence, np.float32)
-    scores = np.where(missing, np.float32("nan"), given.clip(0, 1))
+    scores = np.where(missing, np.float32("nan"), given)
+    scores.clip(0, 1, out=scores)
     return tracks.assign(
         position=(POSITION_DIMS, points, {"units": "pixels"}),
         confidence=(("time", "keypoint", "individual"), scores),

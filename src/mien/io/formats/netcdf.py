@@ -6,33 +6,47 @@ dimension.
 """
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 import xarray as xr
 
 from mien.core.errors import InputError
-from mien.core.files import write_bytes
+from mien.core.files import atomic_path
 from mien.core.tracks import FORMAT_VERSION, frame_rate, validate_tracks
 from mien.io.formats.frames import check_size, frames_from_times
+from mien.io.formats.hdf5 import array, text, texts
 from mien.io.formats.records import Records, Source, to_tracks
 
 OF_FRAMES = ("brightness",)  # variables that belong to no individual
+CHUNK_BYTES = 1 << 20
+_SCALE_ATTRS = ("CLASS", "NAME", "REFERENCE_LIST", "DIMENSION_LIST")
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
 
 def read(source: Source) -> xr.Dataset:
     """mien's tracks as they were written, or movement's poses."""
-    engine = "h5netcdf" if h5py.is_hdf5(source.path) else "scipy"
-    with xr.open_dataset(source.path, engine=engine, decode_times=False) as stored:
-        for variable in stored.variables.values():
-            check_size(variable.shape)
-        tracks = stored.load().drop_encoding()
-    tracks = _with_all_dimensions(tracks)
+    tracks = _with_all_dimensions(_load(source.path))
     if "format_version" not in tracks.attrs:
         return _from_movement(tracks, source)
     return as_stored(tracks, source)
+
+
+def _load(path: Path) -> xr.Dataset:
+    if is_hdf5 := h5py.is_hdf5(path):
+        with h5py.File(path) as file:
+            # Every netCDF library signs what it writes, and may have packed the values.
+            if "format_version" in file.attrs and "_NCProperties" not in file.attrs:
+                return _read_as_written(file)
+    engine = "h5netcdf" if is_hdf5 else "scipy"
+    with xr.open_dataset(path, engine=engine, decode_times=False) as stored:
+        for variable in stored.variables.values():
+            check_size(variable.shape)
+        return stored.load().drop_encoding()
 
 
 def as_stored(tracks: xr.Dataset, source: Source) -> xr.Dataset:
@@ -79,12 +93,74 @@ def _from_movement(poses: xr.Dataset, source: Source) -> xr.Dataset:
     return to_tracks(records, source)
 
 
+def _read_as_written(file: h5py.File) -> xr.Dataset:
+    """The inverse of `write`, in a third of the time that h5netcdf takes."""
+    names = {dataset: name for name, dataset in file.items()}
+    variables = {}
+    for dataset, name in names.items():
+        stored = dataset.attrs
+        if text(stored.get("NAME", "")).startswith(_BARE_DIMENSION):
+            continue
+        attrs = {key: stored[key] for key in stored if key not in _SCALE_ATTRS}
+        scales = stored.get("DIMENSION_LIST", ())
+        dims = [name] if dataset.is_scale else [names[file[scale]] for (scale,) in scales]
+        values = array(dataset)
+        if h5py.check_string_dtype(dataset.dtype):
+            values = np.array(texts(dataset), str).reshape(values.shape)
+        variables[name] = xr.Variable(dims, values, _plain(attrs))
+    attrs = _plain(dict(file.attrs))
+    extra = attrs.pop("coordinates", "").split()
+    coords = {name: one for name, one in variables.items() if name in (*extra, *one.dims)}
+    return xr.Dataset({k: v for k, v in variables.items() if k not in coords}, coords, attrs)
+
+
+def _plain(attrs: dict[str, Any]) -> dict[str, Any]:
+    """As netCDF readers give them: lists of texts, and a single value without its array."""
+    for key, value in attrs.items():
+        if isinstance(value, np.ndarray):
+            items = value.tolist() if value.dtype == object else value
+            attrs[key] = items[0] if value.shape == (1,) else items
+    return attrs
+
+
+class _PatientFile(io.FileIO):
+    """Keeps a failure to write until it is closed: HDF5 cannot be trusted to survive one."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = whole = memoryview(content).cast("B")
+        with self._noting_failure():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting_failure():
+            super().truncate(size)
+        return size or 0
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
+
+    def __exit__(self, *details: Any) -> None:
+        super().__exit__(*details)
+        if self.failure:
+            raise self.failure
+
+
 def write(tracks: xr.Dataset, path: Path) -> None:
     """Store the tracks whole, with checksums that expose later damage."""
-    # Built in memory: HDF5 cannot be trusted to survive a full disk. netCDF-4 is HDF5 with a
-    # scale for each dimension; going through h5netcdf takes several times as long.
-    buffer = io.BytesIO()
-    with h5py.File(buffer, "w", track_order=True) as file:
+    # netCDF-4 is HDF5 with a scale for each dimension; h5netcdf takes several times as long.
+    with (
+        atomic_path(path) as partial,
+        _PatientFile(partial, "w+") as target,
+        h5py.File(target, "w", track_order=True) as file,
+    ):
         stored = {name: _store(file, str(name), v) for name, v in tracks.variables.items()}
         for dim, size in tracks.sizes.items():
             if dim in stored:
@@ -97,18 +173,21 @@ def write(tracks: xr.Dataset, path: Path) -> None:
                 stored[name].dims[axis].attach_scale(stored[dim])
         extra = " ".join(str(name) for name in tracks.coords if name not in tracks.dims)
         file.attrs.update(tracks.attrs | ({"coordinates": extra} if extra else {}))
-    write_bytes(path, buffer.getvalue())
 
 
 def _store(file: h5py.File, name: str, variable: xr.Variable) -> h5py.Dataset:
     values = variable.values
-    is_text = values.dtype.kind in "OUT"
-    dataset = file.create_dataset(
-        name,
-        data=np.array(values, dtype=object) if is_text else values,
-        dtype=h5py.string_dtype() if is_text else None,
-        fletcher32=bool(not is_text and values.ndim and values.size),
-        track_order=True,
-    )
+    if values.dtype.kind in "OUT":
+        words = np.array(values, dtype=object)
+        dataset = file.create_dataset(name, data=words, dtype=h5py.string_dtype(), track_order=True)
+    elif not (values.ndim and values.size):
+        dataset = file.create_dataset(name, data=values, track_order=True)
+    else:
+        # A chunk at a time, since HDF5 takes a copy of any array whose axes were exchanged.
+        rows = -(-len(values) // min(len(values), values.nbytes // CHUNK_BYTES + 1))
+        layout = {"chunks": (rows, *values.shape[1:]), "fletcher32": True, "track_order": True}
+        dataset = file.create_dataset(name, values.shape, values.dtype, **layout)
+        for start in range(0, len(values), rows):
+            dataset[start : start + rows] = values[start : start + rows]
     dataset.attrs.update(variable.attrs)
     return dataset
