@@ -108,7 +108,7 @@ def test_what_passes_in_front_of_a_dog_does_not_break_its_track(breed, effect):
 
 @pytest.mark.parametrize("leap", [True, False])
 def test_a_look_alike_that_takes_a_dogs_place_is_another_individual(leap):
-    """The two have one coat and nearly one look; only the leap of the points tells of the swap."""
+    """The two have one coat and a like look; only the leap of the points tells of the swap."""
     model = mien.load_model()
 
     def landmarker(frame, window):
@@ -116,13 +116,21 @@ def test_a_look_alike_that_takes_a_dogs_place_is_another_individual(leap):
         return replace(face, points=face.points + 8 * (leap and frame.index >= 10))
 
     def appearance(frame, face):
-        return np.array([0.75 * (frame.index >= 10), 0])
+        return np.array([1.1 * (frame.index >= 10), 0])
 
     frames = (Frame.from_rgb(scene((BEAGLE, 170)), index=i, time=i / FPS) for i in range(20))
     swapping = replace(model, landmarker=landmarker, appearance=appearance)
-    seen = assemble_tracks(track(frames, swapping), "clip")["face_confidence"].notnull().values
+    tracks = assemble_tracks(track(frames, swapping), "clip")
+    seen = tracks["face_confidence"].notnull().values
     first, second = [True] * 10 + [False] * 10, [False] * 10 + [True] * 10
     assert seen.T.tolist() == ([first, second] if leap else [[True] * 20])
+    assert bool(choose_subject(with_joins(tracks)).doubt) == leap
+
+
+def test_a_second_dog_that_comes_and_goes_within_a_second_is_noticed():
+    alone, both = scene((BEAGLE, 10)), scene((BEAGLE, 10), (BOSTON, 330))
+    tracks = tracked([alone] * 2 + [both] * 10 + [alone] * 8)
+    assert tracks["face_confidence"].count("time").values.tolist() == [20, 6]
 
 
 def test_twins_apart_keep_their_own_tracks_through_a_blink_of_the_tracker():

@@ -12,8 +12,10 @@ from mien.media.frames import Frame
 from mien.models.assembly import load_model
 from mien.models.options import TrackingOptions
 from mien.simulate.portraits import Motion, Portrait, render_clip, render_frames
+from mien.tracking.appearance import colours_at_points
 from mien.tracking.detection import assemble_tracks
 from mien.tracking.tracker import find_faces, track
+from mien.tracking.tracklets import Tracklet
 
 DOG = mien.load_scheme("dog")
 FACES = {breed: Portrait.averaged(breed) for breed in ("beagle", "boston", "corgi")}
@@ -120,3 +122,14 @@ def test_real_dogs_are_covered(shared, name):
 def test_a_cat_is_not_a_dog(shared):
     tracks = mien.detect(shared / "data/cat_videos/kitten_head_turn.mp4")
     assert tracks["position"].isnull().all()
+
+
+def test_a_long_tracklet_keeps_every_reading_and_look_but_few_pictures():
+    frame, model = Frame.from_rgb(FACES["beagle"].image), load_model(TrackingOptions())
+    (face,) = find_faces(frame, model)
+    tracklet = Tracklet(replace(model, flow=False, appearance=None), 0, 0, 0)
+    for index in range(400):
+        tracklet.add(frame, replace(face, presence=index), colours_at_points(face), True)
+    assert tracklet.column("presence").ravel().tolist() == list(range(400))
+    assert [one.record for one in tracklet.sightings] == list(range(400))
+    assert [one.record for one in tracklet.sightings if one.grey is not None] == [*range(0, 400, 4)]

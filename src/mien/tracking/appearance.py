@@ -28,7 +28,7 @@ class Sighting(NamedTuple):
     weight: float
     look: Points
     shade: float  # the coat's lightness, 0-255
-    grey: Image
+    grey: Image | None  # a long tracklet keeps only some
 
 
 def sight(model: Model, frame: Frame, face: Face, colours: Points, record: int) -> Sighting:

@@ -30,7 +30,6 @@ from mien.media.frames import Frame
 from mien.media.video import read_frames
 from mien.models.assembly import load_model
 from mien.models.options import PARTS, TrackingOptions
-from mien.signals.from_tracks import relative_to_rest
 from mien.tracking import tuning
 from mien.tracking.identity import Individual, find_individuals
 from mien.tracking.tracker import Tracked, track
@@ -133,6 +132,8 @@ def _detect(
         raise InputError(f"{source}: a picture cannot be its own neutral baseline")
     tracks = assemble_tracks(track(frames, model), source, options.max_faces)
     if options.neutral:
+        from mien.signals.from_tracks import relative_to_rest  # slow to import, and seldom needed
+
         tracks = relative_to_rest(tracks, options.neutral_seconds)
     settings = asdict(options) | {part: Path(getattr(options, part)).name for part in PARTS}
     settings |= {"model": model.name} | ({"fps": fps} if fps else {})

@@ -215,7 +215,10 @@ class _Sorter:
         limit = tuning.PLAINLY_DIFFERENT if self.looks.ndim == 2 else tuning.PRESUMED_BY_COLOUR
         for run in runs:
             distance, group = self._closest(run, groups)
-            if not (distance < limit and self._is_unrivalled(run, group, distance)):
+            # Two dogs explain a swap as well as an edit of the video does.
+            swapped = any(self.swapped[index].intersection(group) for index in run)
+            alike = distance < (tuning.ALIKE_ACROSS_CUT if swapped else limit)
+            if not (alike and self._is_unrivalled(run, group, distance)):
                 groups.append(group := [])
             group += run
             numbers.append(1 + groups.index(group))
@@ -240,7 +243,7 @@ class _Sorter:
             for record, *_, grey in piece.sightings:
                 place = piece.column("window")[record - piece.start]
                 due = self.time[record] - last >= tuning.SIGHT_ALONE
-                if due and not self._near(index, record, place):
+                if due and grey is not None and not self._near(index, record, place):
                     greys.append(grey)
                     last = self.time[record]
         return is_still(greys)

@@ -1,6 +1,7 @@
 """A tracklet: one face followed from frame to frame without a break."""
 
-from collections import defaultdict
+import mmap
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +14,26 @@ from mien.tracking.appearance import Sighting, sight
 from mien.tracking.flow import Glimpse, follow_points, glimpse
 from mien.tracking.steadying import steady
 
+MAPPED_BYTES = 1 << 14
+KEPT_PICTURES = 100  # of a tracklet's sightings, at least
+
+
+def _room(rows: int, width: int) -> Points:
+    """An empty table. A large one is mapped, since the heap would keep its memory once freed."""
+    size = 4 * rows * width
+    memory = mmap.mmap(-1, size) if size > MAPPED_BYTES else bytearray(size)
+    return np.frombuffer(memory, np.float32).reshape(rows, width)
+
 
 class Tracklet:
-    """Readings packed as bytes, since an hour of small arrays would fill the memory."""
+    """Readings in growing tables, since an hour of small arrays would fill the memory."""
 
     def __init__(self, model: Model, first_record: int, shot: int, take: int) -> None:
         self.model, self.start = model, first_record
         # Both count cuts. A shot also ends where a face's colours jump and the room stays.
         self.shot, self.take = shot, take
         self.length = 0
-        self._columns: dict[str, bytearray] = defaultdict(bytearray)
+        self._columns: dict[str, Points] = {}
         self._previous: Glimpse | None = None
         self._points, self._leap = np.zeros(0), 0.0
         self.sightings: list[Sighting] = []
@@ -47,6 +58,7 @@ class Tracklet:
         if sighted or landed:
             record = self.records.stop
             self.sightings.append(sight(self.model, frame, first_reading, colours, record))
+            self._thin_pictures()
         self._previous, self._points, self._leap = seen, face.points, leap
         values = {
             "points": face.points,
@@ -59,13 +71,29 @@ class Tracklet:
             "window": face.next_window,
             **self.model.describe(frame, face),
         }
+        self._append(values)
+
+    def _thin_pictures(self) -> None:
+        """Keep the sightings' pictures evenly spread, and few: an hour's would take 25 MB."""
+        if (count := len(self.sightings)) % KEPT_PICTURES == 0:
+            stride = 1 << (count // KEPT_PICTURES).bit_length() - 1
+            self.sightings = [
+                one._replace(grey=None) if one.grey is not None and index % stride else one
+                for index, one in enumerate(self.sightings)
+            ]
+
+    def _append(self, values: dict[str, Any]) -> None:
         for name, value in values.items():
-            self._columns[name] += np.asarray(value, np.float32).tobytes()
+            row, table = np.ravel(value), self._columns.get(name, ())
+            if len(table) == self.length:
+                self._columns[name] = _room(2 * self.length + 8, len(row))
+                self._columns[name][: self.length] = np.reshape(table, (-1, len(row)))
+            self._columns[name][self.length] = row
         self.length += 1
 
     def column(self, name: str) -> Points:
         """A recorded quantity as (frame, value)."""
-        return np.frombuffer(self._columns[name], np.float32).reshape(self.length, -1)
+        return self._columns[name][: self.length]
 
     def split(self, stop: int, start: int) -> "Tracklet":
         """End before the record `stop`, and give the rest from `start` on as a new tracklet."""
@@ -73,10 +101,7 @@ class Tracklet:
         rest.length = self.records.stop - start
         rest.sightings = [one for one in self.sightings if one.record >= start]
         self.sightings = [one for one in self.sightings if one.record < stop]
-        for name, column in self._columns.items():
-            size = len(column) // self.length
-            rest._columns[name] = column[size * (start - self.start) :]
-            self._columns[name] = column[: size * (stop - self.start)]
+        rest._columns = {name: table[start - self.start :] for name, table in self._columns.items()}
         self.length = stop - self.start
         rest.column("step_error")[0], rest.column("slip")[0], rest.column("leap")[0] = np.nan, 0, 0
         return rest
