@@ -30,6 +30,7 @@ class _Found(NamedTuple):
     events: pd.DataFrame
     media: Media
     descriptions: dict[str, str]
+    unproven: set[str]
 
 
 def events_all(
@@ -82,6 +83,12 @@ def events_all(
     done = {outcome.entry: outcome.value for outcome in outcomes if outcome.value is not None}
     tables = [own.events for own in done.values()] or [events_table("", {})]
     table = pd.concat(tables, ignore_index=True)
+    unproven = {name for own in done.values() for name in own.unproven}
+    if doubtful := sorted(unproven & set(table["behavior"])):
+        notice(
+            target or Path("events"),
+            f"the detection of {', '.join(doubtful)} is unproven on real video; check those events",
+        )
     if target and done and is_project:
         videos = _videos(list(done), Path(media) if media else None, target)
         shown = {
@@ -143,7 +150,8 @@ def _code(
     fps = round(frames / (slowed * float(sources.time[-1] - sources.time[0])), 3)
     path = Path(name) if entry.is_tracks else entry.path.absolute()
     media = Media(path, slowed * float(observed[0, 1]), fps)
-    return _Found(events, media, {way.name: way.description for way in definitions})
+    unproven = {way.name for way in definitions if not way.proven}
+    return _Found(events, media, {way.name: way.description for way in definitions}, unproven)
 
 
 def _videos(inputs: list[Input], folder: Path | None, project: Path) -> dict[Input, Path]:
