@@ -146,10 +146,10 @@ class Build:
         is_trained = (self.out / LANDMARKS_FILE).exists()
         network = self.small_network(self.out if is_trained else BUNDLED / "dog")
         photos, renders = (pool.examples for pool in self.material.pools)
-        found = presence.found_dogs(pictures_in([self.work / "pictures"])[::6], self.every)
+        found = presence.found_dogs(pictures_in([self.work / "pictures"]), self.every)
         material = replace(self.material, pools=[Pool(photos, 0.2), Pool(renders, 0.04), *found])
         others = list({id(image): image for image, _ in material.decoys}.values())
-        presence.refit(network, material, others, faces=7000 // self.every)
+        presence.refit(network, material, others, faces=9000 // self.every)
         self.export(network)
 
 

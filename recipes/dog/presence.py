@@ -24,6 +24,12 @@ from recipes.data import DATA
 
 # Shares of spoiled and half-covered faces that may be too doubtful to start a track, and to go on.
 MISSED = (0.03, 0.012)
+# ImageNet's numbers for sighthounds and other breeds that would be lost with the horses.
+HORSE_LIKE = (
+    *("n02088094", "n02090622", "n02091032", "n02091134", "n02091831"),
+    *("n02092339", "n02093647", "n02099429", "n02104365", "n02105056"),
+    *("n02105162", "n02105412", "n02106030", "n02106166", "n02107142"),
+)
 TRUST = 10  # the scale of the network's present word among the features, so that it is built on
 
 
@@ -40,12 +46,14 @@ def false_crops(pictures):
 
 
 def found_dogs(paths, every=1):
-    """Pools of the heads that are found now: in the pictures, turned there, and in tuning clips."""
-    model, facing, turned, filmed = mien.load_model(), [], [], []
-    for path in paths[::every]:
+    """Pools of the heads that are found now, in the pictures and in the tuning clips."""
+    model, facing, turned, long, filmed = mien.load_model(), [], [], [], []
+    for number, path in enumerate(paths[::every]):
+        if not (is_long := path.name[:9] in HORSE_LIKE) and number % 6:
+            continue
         image = load_negative(path)
         for face in find_faces(Frame.from_rgb(image), model, thorough=False)[:1]:
-            pool = facing if face.outputs["view"][0] > 0.2 else turned
+            pool = long if is_long else facing if face.outputs["view"][0] > 0.2 else turned
             pool.append(Example(image, face.points[None]))
     clips = pd.read_csv(DATA / "dog_clips/SOURCES.tsv", sep="\t")
     for name in clips.query("kind != 'other species' and split == 'tune'")["file"][::every]:
@@ -54,7 +62,7 @@ def found_dogs(paths, every=1):
         for frame in read_frames(DATA / "dog_clips" / name, rate=4):
             if np.isfinite(face := points.get(frame.index, np.nan)).all():
                 filmed.append(compact_example(frame.whole()[0], face[None], model.scheme))
-    return [Pool(pool, 0.25) for pool in (facing, turned, filmed) if pool]
+    return [Pool(pool, 0.25) for pool in (facing, turned, long, filmed) if pool]
 
 
 @torch.no_grad()
