@@ -19,7 +19,7 @@ from common import DATA
 
 import mien
 from mien.batch.runner import use_one_thread
-from mien.behaviour.comparison import compare
+from mien.behaviour.comparison import TOLERANCE, compare, match_events
 from mien.behaviour.definitions import load_ethogram
 from mien.behaviour.detection import code_tracks, recording, usable_definitions
 from mien.behaviour.sources import Sources
@@ -32,6 +32,7 @@ from mien.tracking.subjects import choose_subject, with_joins
 
 LABELS = Path(__file__).with_name("labels")
 STILL = "kind == 'still face'"
+PROFILE = "shiba_profile_turns_away.mp4"  # its far eye's points collapse, as in a blink
 BEHAVIOURS = list(load_ethogram().for_scheme("dog"))
 
 
@@ -84,10 +85,11 @@ def score(pairs):
 
 
 def scores(split, folder, dropped=()):
-    pairs, finding, tracking = defaultdict(list), 0.0, 0.0
+    pairs, names, finding, tracking = defaultdict(list), [], 0.0, 0.0
     still = set(pd.read_csv(DATA / "dog_clips/SOURCES.tsv", sep="\t").query(STILL)["file"])
     nothing = Bouts(np.zeros((0, 2)), np.zeros(0), np.zeros((0, 2)))
     for name, sources, truth in clips_of(split, folder, dropped):
+        names.append(name)
         started = time.process_time()
         ways = usable_definitions(sources, load_ethogram("all"))[0]
         (coding,) = code_tracks(sources, ways).values()
@@ -98,7 +100,12 @@ def scores(split, folder, dropped=()):
         for own in coding.keys() & ({"lick", "yawn", "pant"} if name in still else set()):
             if count := coding[own].count():
                 print(f"{name} has a still face, and {count} x {own}")
+        if name == PROFILE:
+            found = coding["blink"].spans
+            stray = len(found) - len(match_events(truth["blink"].spans, found, TOLERANCE))
+            print(f"{name}: {len(found)} blinks, of which {stray} are not labelled")
     print(pd.DataFrame({name: score(own) for name, own in pairs.items()}).T.round(2).to_string())
+    print(f"{len(still & set(names))} of the {len(names)} clips have a still face")
     print(f"Events add {finding / tracking:.1%} to {tracking:.0f} s of tracking")
 
 
