@@ -29,6 +29,18 @@ generalised <- function(outcome, family, r_family, offset = "", w = NULL) {
   list(formula = text, family = family, coefficients = unname(coef(summary(fit))$cond[, 1:2]))
 }
 
+# Poisson and binomial models fix the dispersion that mien estimates. This gives them mien's, as
+# weights: a row's variance on the link's scale is then `constant` + `sampling` * its usual one.
+dispersed <- function(model, r_family, offset, size, parts) {
+  d$w <- size
+  for (round in 1:4) {
+    fit <- suppressWarnings(glmmTMB(as.formula(paste(model$formula, offset)), d, r_family, weights = w))
+    information <- size * r_family()$variance(fitted(fit))
+    d$w <- size / (parts[1] * information + parts[2])
+  }
+  c(model, list(dispersed = unname(coef(summary(fit))$cond[, 1:2])))
+}
+
 models <- lapply(list(
   "y ~ group + (1|subject)",
   "y ~ condition + (1|subject)",
@@ -49,10 +61,12 @@ models <- lapply(list(
 models <- c(models, list(linear(paste("mean ~ group * condition +", cells), weighted = TRUE)))
 
 exposure <- "+ offset(log(seconds))"
+parts <- matrix(as.numeric(commandArgs(TRUE)), 2)
+trials <- ceiling(d$seconds)
 others <- list(
-  generalised("blinks", "count", poisson, exposure),
+  dispersed(generalised("blinks", "count", poisson, exposure), poisson, exposure, 1, parts[, 1]),
   generalised("licks", "count", nbinom2, exposure),
-  generalised("share", "share", binomial, w = ceiling(d$seconds)),
+  dispersed(generalised("share", "share", binomial, w = trials), binomial, "", trials, parts[, 2]),
   generalised("amount", "amount", Gamma("log"))
 )
 

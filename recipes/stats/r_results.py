@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from mien.stats import mixed_model
+
 FOLDER = Path(__file__).parents[2] / "tests/stats/r_results"
 
 
@@ -50,6 +52,16 @@ def study():
     return pd.DataFrame(table)[random.random(count) > 1 / 3]
 
 
+def dispersions():
+    """The two parts of the residual that mien finds for the blinks, then for the shares."""
+    clips = pd.read_csv(FOLDER / "clips.csv")
+    for outcome, family in (("blinks", "count"), ("share", "share")):
+        formula = f"{outcome} ~ group * condition"
+        fit = mixed_model(clips, formula, family=family, exposure="seconds")
+        yield from map(str, fit.solution.residual_parts)
+
+
 if __name__ == "__main__":
     study().to_csv(FOLDER / "clips.csv", index=False, float_format="%.4f", lineterminator="\n")
-    subprocess.run(["Rscript", Path(__file__).with_suffix(".R")], cwd=FOLDER, check=True)
+    script = Path(__file__).with_suffix(".R")
+    subprocess.run(["Rscript", script, *dispersions()], cwd=FOLDER, check=True)

@@ -39,9 +39,10 @@ def test_marginal_means_and_contrasts_match_emmeans():
 def test_counts_shares_and_amounts_agree_with_glmmtmb(model):
     fit = mixed_model(CLIPS, model["formula"], family=model["family"], exposure="seconds")
     estimate, se = np.transpose(model["coefficients"])
-    # The blinks and shares happen to vary less than Poisson and binomial counts do. mien's model
-    # can follow that and R's cannot, so there the two weight the clips differently.
-    limit = 0.15 if fit.family == "amount" or fit.variances["Sampling"] > 1 else 0.5
-    assert (np.abs(fit.coefficients["estimate"] - estimate) < limit * se).all()
+    assert (np.abs(fit.coefficients["estimate"] - estimate) < 0.5 * se).all()
+    # The blinks and shares happen to vary less than Poisson and binomial counts do. R's models fix
+    # that, and so weight the clips differently, unless they are given mien's dispersion.
+    alike, alike_se = np.transpose(model.get("dispersed", model["coefficients"]))
+    assert (np.abs(fit.coefficients["estimate"] - alike) < 0.15 * alike_se).all()
     # Maximum likelihood's standard errors are known to be too small with 16 subjects.
     assert fit.coefficients["se"].between(0.95 * se, 1.2 * se).all()
