@@ -310,6 +310,17 @@ def test_rare_events_are_fitted_about_the_mean_of_all_subjects():
     np.testing.assert_allclose(means, [2 / 280, 5 / 280], rtol=1e-3)
 
 
+def test_rare_events_weigh_by_their_time_and_each_empty_level_gets_its_own():
+    rows = study(0, subjects=14, repeats=(2, 3)).assign(y=0)
+    rows["seconds"] = np.random.default_rng(0).uniform(1, 30, len(rows))
+    rows.loc[6, "seconds"] = 31  # the longest clip of both empty levels
+    rows.loc[[2, 4, 15, 16, 26, 41, 50], "y"] = 1
+    fit = mixed_model(rows, "y ~ group + condition", family="count", exposure="seconds")
+    assert [event.cell for event in fit.added] == ["group b", "condition c0"]
+    assert fit.variances["Residual"] == 0 < fit.variances["Sampling"]
+    assert (fit.coefficients["se"] < 2).all()
+
+
 def test_a_count_is_its_rate_in_any_unit_of_time():
     rows = counted(0)
     count = mixed_model(rows, "y ~ condition", family="count", exposure="seconds")

@@ -26,7 +26,7 @@ def power_figure(found: PowerCurves) -> Figure:
     reach = found.needed["subjects"].fillna(found.curves["subjects"].max()).max()
     right = min(1.6 * reach, found.curves["subjects"].max())
     axes.set(xlim=(0, right), ylim=(0, 1.02), xlabel="subjects in all", ylabel="power at p < 0.05")
-    axes.set_title(f"{found.outcome} by {found.term}: {found.effect}")
+    axes.set_title(f"{found.outcome} by {found.term}: {found.effect}", wrap=True)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     title = "For each subject and condition"

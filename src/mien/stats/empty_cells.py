@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mien.stats.families import EVENT_FAMILIES
 from mien.stats.layout import Layout, combined_codes
 from mien.stats.reml import Array, UntestableError
-
-EVENT_FAMILIES = ("count", "rate", "share")
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,16 @@ def with_added_events(
         totals = np.abs(y - bound) * time
         # For a share, the least that any row holds stands for one event.
         event = min(totals[totals > 0].min(), np.inf if family == "share" else 1)
-        for cell, rows in _cells(layout):
+        empty = {cell: rows for cell, rows in _cells(layout) if not totals[rows].any()}
+        # An event where two empty levels cross would serve both, and fix neither's ratio.
+        crossings = np.bincount(np.concatenate([np.arange(len(y)), *empty.values()]))
+        for cell, rows in empty.items():
             if (filled[rows] != bound).any():
                 continue
             if totals.sum() * time[rows].sum() / time.sum() < event:
                 why = "where it was observed too briefly to expect anything else"
                 raise UntestableError(f"it is always {bound} in {cell}, {why}")
-            row = int(rows[time[rows].argmax()])
+            row = int(rows[np.lexsort((-time[rows], crossings[rows]))[0]])
             change = min(event / time[row], 0.5 if family == "share" else np.inf)
             filled[row] = abs(bound - change)
             added.append(AddedEvent(cell, bound, row, float(filled[row])))

@@ -10,7 +10,8 @@ logarithm of its mean is modelled, as for a count. Such models are made linear a
 again and again (penalised quasi-likelihood), and so get Satterthwaite's tests too.
 
 With rare events that can run away: subjects without any sink toward zero, where they seem to have
-no noise. The model is then made linear about its fixed effects alone (marginal quasi-likelihood).
+no noise. The model is then made linear about its fixed effects alone (marginal quasi-likelihood),
+and the residual keeps only the part that falls with time, as so few events cannot tell the two.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from mien.core.errors import InputError, UsageError
 from mien.stats.reml import Array, RandomColumns, Solution, UntestableError, fit_reml
 
 FAMILIES = ("mean", "amount", "count", "rate", "share")
+EVENT_FAMILIES = ("count", "rate", "share")
 UNEQUAL = 1.5  # means count as equally precise unless one was observed this many times as long
 _MAX_ROUNDS, _SETTLED, _FURTHEST = 60, 1e-4, 15.0
 
@@ -77,8 +79,10 @@ def fit_family(
         return fit_reml(x, y, terms, 1 / time if np.ptp(time) else None), y, False
     if np.ptp(y) == 0:
         raise UntestableError("the outcome does not vary")
-    with suppress(UntestableError):
-        return *_quasi_likelihood(family, x, y, terms, time, marginal=False), False
+    at_bound = (y == 0) | ((y == 1) & (family == "share"))
+    if family not in EVENT_FAMILIES or at_bound.mean() <= 0.5:
+        with suppress(UntestableError):
+            return *_quasi_likelihood(family, x, y, terms, time, marginal=False), False
     return *_quasi_likelihood(family, x, y, terms, time, marginal=True), True
 
 
@@ -99,7 +103,9 @@ def _quasi_likelihood(
         working = linear + np.average((y - means) / slopes, axis=0, weights=weights)
         noise = 1 / (1 / noises).mean(0)
         if solution is None:
-            solution = fit_reml(x, working, terms, noise)
+            solution = fit_reml(
+                x, working, terms, noise, pure=marginal and family in EVENT_FAMILIES
+            )
         else:
             solution = solution.refitted(working, noise, roughly=True)
         change = (x @ solution.beta if marginal else working - solution.residuals) - linear

@@ -171,17 +171,24 @@ class Solution:
 
 
 def fit_reml(
-    x: Array, y: Array, terms: Sequence[RandomColumns], noise: Array | None = None
+    x: Array,
+    y: Array,
+    terms: Sequence[RandomColumns],
+    noise: Array | None = None,
+    *,
+    pure: bool = False,
 ) -> Solution:
     """Fit y on the full-rank `x`.
 
     With `noise`, a row's residual variance is a + b * noise, if the data can tell a from b.
+    With `pure`, a is zero.
     """
-    return _minimise(_Blocks(x, terms).holding(y, noise))
+    return _minimise(_Blocks(x, terms, pure).holding(y, noise))
 
 
 def _minimise(blocks: "_Blocks") -> Solution:
-    usual = np.r_[0.7 * blocks.diagonal, [np.pi / 4] * (blocks.noise is not None)]
+    angle = np.pi / 2 if blocks.pure else np.pi / 4
+    usual = np.r_[0.7 * blocks.diagonal, [angle] * (blocks.noise is not None)]
     point = _descend(blocks, _Point(blocks, usual))
     # The deviance can have a second optimum, at which every variance is zero.
     origin = np.r_[0 * blocks.diagonal, point.parameters[len(blocks.diagonal) :]]
@@ -195,7 +202,8 @@ class _Blocks:
 
     noise: Array | None
 
-    def __init__(self, x: Array, terms: Sequence[RandomColumns]) -> None:
+    def __init__(self, x: Array, terms: Sequence[RandomColumns], pure: bool) -> None:
+        self.pure = pure  # the angle stays where D is the noise alone
         # Orthonormal columns and a unit residual keep the cross-products exact at any scale.
         self.basis, triangle = np.linalg.qr(x)
         self.back, self.df = np.linalg.inv(triangle), len(x) - x.shape[1]
@@ -226,7 +234,7 @@ class _Blocks:
         if noise is not None:
             self.noise_unit = np.exp(np.log(noise).mean())
             image = self._image(noise[:, None] / self.noise_unit * self._probes)
-            if np.linalg.norm(image - self._images @ (self._images.T @ image)) > 1e-6:
+            if self.pure or np.linalg.norm(image - self._images @ (self._images.T @ image)) > 1e-6:
                 self.noise = noise / self.noise_unit
 
     def _residual(self, columns: Array) -> Array:
@@ -374,7 +382,7 @@ class _Point:
         if blocks.noise is not None:
             change = aa[:, 1] + _summed(shrunk, zz[:, 1] @ shrunk - 2 * za[:, 1])
             by_angle = (shrink * zz[:, 1]).sum((1, 2, 3)) + (by_cross * change).sum((1, 2))
-            gradients = np.column_stack([gradients, logs[:, 1] + by_angle])
+            gradients = np.column_stack([gradients, (logs[:, 1] + by_angle) * (not blocks.pure)])
         gradients *= self.sizes
         hessian = _differences(gradients)
         self.gradient, self.hessian = gradients[0], (hessian + hessian.T) / 2

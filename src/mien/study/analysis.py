@@ -10,8 +10,7 @@ import pandas as pd
 
 from mien.core.errors import InputError
 from mien.measure.movement import RESOLUTION
-from mien.stats.empty_cells import EVENT_FAMILIES
-from mien.stats.families import in_range
+from mien.stats.families import EVENT_FAMILIES, in_range
 from mien.stats.formula import Formula, RandomTerm, Variable
 from mien.stats.layout import combined_codes, varies_within
 from mien.stats.mixed import MixedFit, holm, mixed_model
@@ -101,7 +100,10 @@ def analyse(sample: Sample, plan: Plan) -> Analysis:
         formula, failures, fits = formula if fits else additive, remaining, fits | simpler
         fits = {measure: fits[measure] for measure in sample.measures if measure in fits}
     if not fits:
-        return Analysis(rows, formula, factors, notes, next(iter(failures.values())))
+        names, why = next(_by_reason(failures))
+        # A reason that begins with "it" is the outcome's, and not the design's.
+        own = why.startswith(("it is", "it could", "its"))
+        return Analysis(rows, formula, factors, notes, f"for {names}, " * own + why)
     notes += [f"{names} cannot be tested: {why}." for names, why in _by_reason(failures)]
     notes += _model_notes(fits)
     tables = _model_tables(fits, factors) | _subset_tables(rows, formula, factors, list(fits))

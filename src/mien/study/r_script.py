@@ -119,7 +119,7 @@ def _data(sample: Sample, fit: MixedFit, names: dict[str, str], outcome: str) ->
         yield f"d${OBSERVED} <- {product}" + f" / {unit:g}" * (unit != 1)
     yield "d <- na.omit(d[!duplicated(d$clip), ])"
     if fit.added:
-        yield "# A level without any event has no ratio, so its longest clip is given one."
+        yield "# A level without any event has no ratio, so one of its clips is given one."
     for event in fit.added:
         clip = sample.tables[MIN_CONFIDENCE]["observation"][fit.rows[event.row]]
         yield f'd${names[outcome]}[d$clip == "{clip}"] <- {event.value:.10g}'

@@ -105,8 +105,8 @@ def describe_model(fit: MixedFit) -> Iterator[str]:
         yield f"With one value a subject, we fitted the linear model {fit.formula}."
     if fit.added:
         yield (
-            f"The outcome was {'; '.join(map(str, fit.added))}. One event was counted in the "
-            "longest clip of each such cell, so that ratios could be estimated."
+            f"The outcome was {'; '.join(map(str, fit.added))}. One event was counted in "
+            "one clip of each such cell, so that ratios could be estimated."
         )
     if fit.simplified:
         yield f"The model was simplified: {fit.simplified}."
