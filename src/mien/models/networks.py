@@ -127,9 +127,10 @@ class OnnxLandmarker:
 
     def __call__(self, frame: Frame, window: Window) -> Face:
         crop = self._crop(frame, window)
-        read = _mean(self._readings(crop))
+        read = _mean(readings := self._readings(crop))
         points = window.to_picture(read["points"])
-        presence, whole = read["scores"].tolist()
+        # The tracker's thresholds are for one reading; the mean of two would pass fewer faces.
+        presence, whole = float(readings[0]["scores"][0]), float(read["scores"][1])
         outputs = {name: read[name] for name in self.signals}
         ahead = window_around(points, self._scheme)
         return Face(points, read["confidence"], presence, whole, window, crop, ahead, {}, outputs)
