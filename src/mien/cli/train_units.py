@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "codes",
         type=Path,
         metavar="CODES",
-        help="coded frames (file, subject, frame or time, AU12, ...; or a DISFA folder), or events "
-        "(a BORIS project or export; or file, subject, behavior, start, end)",
+        help="coded frames (file, subject, frame or time, AU12, ...; or a set such as DISFA), or "
+        "events (a BORIS project or export; or file, subject, behavior, start, end)",
     )
     add("--out", type=Path, required=True, metavar="DIR", help="for the model and its scores")
     add("--media", type=Path, metavar="DIR", help="where the files are (default: beside CODES)")

@@ -19,13 +19,12 @@ from mien.batch.results_folder import claimed
 from mien.batch.runner import Batch, report_progress, worker_threads
 from mien.core.classifiers import TREE_DEPTH, Arrays, unit_scores
 from mien.core.errors import InputError, UsageError
-from mien.core.files import atomic_path, is_image, write_text
+from mien.core.files import atomic_path, write_text
 from mien.core.scheme import Scheme
 from mien.io.tables import raise_problems, write_csv
-from mien.io.unit_codes import Codes
+from mien.io.unit_codes import Codes, coded_frames
 from mien.measure.series import MIN_CONFIDENCE
 from mien.media.frames import Frame
-from mien.media.video import Video, read_frames
 from mien.models.assembly import load_model
 from mien.models.folders import MODEL_FORMAT
 from mien.models.learned_units import ARRAYS_FILE, SETTINGS_FILE, reduced
@@ -326,18 +325,11 @@ def _coded_frames(
     path: Path, wanted: np.ndarray, by_time: bool, records: np.ndarray
 ) -> Iterator[Frame]:
     """The frames that were coded. `records` is filled with each moment's place among them."""
-    reach = 0.5
-    if by_time and not is_image(path):
-        with Video(path) as video:
-            reach /= video.fps
-    for frame in read_frames(path, threads=worker_threads()):
-        now = frame.time if by_time else frame.index
-        report_progress(min(1.0, now / (wanted.max() + reach)))
-        if (due := (records < 0) & (wanted <= now + reach)).any():
-            records[due] = records.max() + 1
-            yield frame
-        if records.min() >= 0:
-            return
+    frames = coded_frames(path, wanted, by_time=by_time, threads=worker_threads())
+    for record, (frame, due) in enumerate(frames):
+        records[due] = record
+        report_progress(float(np.mean(records >= 0)))
+        yield frame
 
 
 def _write_model(
