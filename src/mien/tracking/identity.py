@@ -183,7 +183,8 @@ class _Sorter:
             limit = tuning.ALIKE if same_shot else tuning.ALIKE_ACROSS_CUT
             if all(self.pieces[index].in_contact for index in run):
                 limit = tuning.ALIKE_IN_CONTACT
-            if distance < limit and self._is_unrivalled(run, nearest, distance):
+            alike = distance < limit and not self._is_glimpse_in_company(run)
+            if alike and self._is_unrivalled(run, nearest, distance):
                 nearest += run
             elif not is_flicker(self.mended(run), self.time) or self._is_all_of_a_face(run, kept):
                 individuals.append(run)
@@ -191,6 +192,11 @@ class _Sorter:
                 continue
             kept.update(self.pieces[index].tracklet for index in run)
         return individuals
+
+    def _is_glimpse_in_company(self, run: Run) -> bool:
+        """Among several dogs, a few frames may be of a littermate that is never found again."""
+        brief = self.rivals.keys().isdisjoint(run) and is_flicker(self.mended(run), self.time)
+        return brief and any(self.rivals.keys() & self.company[index] for index in run)
 
     def _is_all_of_a_face(self, run: Run, kept: Container[Tracklet]) -> bool:
         """Whether it is all that contacts left of a second face, which must not vanish unsaid."""
