@@ -4,6 +4,8 @@ Commands parse and print, and import the rest of mien only inside `run`, so that
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -44,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = importlib.import_module(f"mien.cli.{name.replace('-', '_')}")
             command.configure(subparser)
     arguments = parser.parse_args(argv or ["--help"])
+    atexit.register(gc.freeze)  # a last collection of the libraries' objects takes 0.2 s
     try:
         return int(command.run(arguments))
     except MienError as error:
