@@ -39,7 +39,7 @@ PATH_CLIPS = [
 class Labrador:
     """The rigged model, whose turns hide and reveal what a relief cannot."""
 
-    upright_ears = False
+    scheme, upright_ears = DOG, False
 
     def _posture(self, placement, part, amount):
         jaw, ear = 50 * amount * (part == "mouth"), 70 * amount * (part == "ear")

@@ -29,6 +29,8 @@ PIXELS = np.dstack(np.mgrid[:SIDE, :SIDE][::-1])
 
 
 class Person(SolidHead):
+    scheme = HUMAN
+
     @classmethod
     def of(cls, path):
         photo = read_image(path)

@@ -10,12 +10,14 @@ import mien
 from mien.core.scheme import parse_scheme
 from mien.core.tracks import POSITION_DIMS, build_tracks, signal
 from mien.measure import expression
+from mien.measure.series import FAINT_ERROR
 
 DOG = mien.load_scheme("dog")
 FRAMES = 75
 TIME = np.arange(FRAMES) / 25
 POINT_DIMS = ("time", "keypoint", "individual")
 LEFT_EAR, LEFT_EYE, RIGHT_EYE = (DOG.regions[n] for n in ("left_ear", "left_eye", "right_eye"))
+JAW = [*DOG.jaw, DOG.points.index("tongue_tip")]
 
 
 def circling(points=(), speed=0.01):
@@ -62,10 +64,12 @@ def test_ears_have_their_own_e_and_no_part_in_the_faces():
         (lambda t: t.assign(position=t["position"] * by_point(LEFT_EAR, np.nan)), "hidden"),
         (lambda t: t.assign_attrs(width=370, height=600), "outside the picture"),
         (lambda t: confirmed(t, by_point(LEFT_EAR, np.nan, 0.03)), "not confirmed by the pixels"),
+        (lambda t: confirmed(t, by_point(LEFT_EAR, FAINT_ERROR, 0.03)), "too dark or compressed"),
+        (lambda t: t.assign_attrs(width=412, height=600), "outside the picture"),  # only its rim
     ],
 )
 def test_a_lost_ear_has_a_reason_and_leaves_the_rest_alone(lose, reason):
-    result = row(lose(filmed(circling(LEFT_EAR + DOG.jaw))))
+    result = row(lose(filmed(circling(LEFT_EAR + JAW))))
     assert np.isnan(result["E_left_ear"])
     assert (result["reason_left_ear"], result["coverage_left_ear"]) == (reason, 0)
     assert result["E_face"] == pytest.approx(5 / 32, rel=0.03)
@@ -74,7 +78,7 @@ def test_a_lost_ear_has_a_reason_and_leaves_the_rest_alone(lose, reason):
 
 @pytest.mark.parametrize("unseen", [["chin"], ["lower_lip", "left_lip_side"], ["nose_top"]])
 def test_a_region_keeps_its_value_when_a_few_points_are_unseen(unseen):
-    tracks = filmed(circling(DOG.jaw))
+    tracks = filmed(circling(JAW))
     hidden = tracks.assign(visibility=by_point([DOG.points.index(name) for name in unseen], 0))
     assert row(hidden)["E_nose_mouth"] == pytest.approx(row(tracks)["E_nose_mouth"], rel=0.15)
 
@@ -111,7 +115,7 @@ def test_e_is_of_the_confirmed_step_and_follows_edited_points():
     network_missed_it = confirmed(still).assign(slip=(POSITION_DIMS, steps))
     assert row(network_missed_it)["E_left_ear"] > 0.5
     edited = confirmed(still).assign(position=moving["position"])
-    assert row(edited)["E_left_ear"] == pytest.approx(1 / expression.MATCHED_SHARE, rel=0.02)
+    assert row(edited)["E_left_ear"] == pytest.approx(1, rel=0.02)
 
 
 @pytest.mark.parametrize("distance", [5, 10, 1000])
@@ -123,9 +127,27 @@ def test_perspective_is_not_read_as_movement_of_the_ears(distance):
     assert result[["E_left_ear", "E_right_ear", "E_face"]].max() < 0.1
 
 
+def test_one_patch_needs_more_evidence_than_a_whole_ear():
+    errors = by_point(LEFT_EAR, 0.4, 0.03)
+    whole, alone = (confirmed(filmed(circling(p)), errors) for p in (LEFT_EAR, LEFT_EAR[3:4]))
+    assert row(whole)["E_left_ear"] > 0.9
+    assert row(alone)["E_left_ear"] < 0.2 / 7
+
+
+def test_a_patch_that_is_often_too_faint_is_left_out_throughout():
+    errors = by_point(LEFT_EAR, FAINT_ERROR, 0.03, frames=slice(0, None, 3))
+    assert row(confirmed(filmed(circling(LEFT_EAR)), errors))["coverage_left_ear"] == 0
+
+
+def test_no_step_crosses_a_cut():
+    tracks = filmed(circling(JAW), segment=(np.arange(FRAMES) >= 40)[:, None])
+    face = mien.frame_dynamics(tracks).query("region == 'face'")[["D", "E", "head_speed"]]
+    assert face.iloc[39:42].isna().sum(axis=1).tolist() == [0, 3, 0]
+
+
 def test_a_point_that_drifts_from_where_the_network_sees_it_follows_something_else():
     tracks = confirmed(filmed(circling()))
-    tracks["slip"][:, 0, DOG.jaw] = 0.7
+    tracks["slip"][:, 0, JAW] = 0.7
     assert row(tracks)["E_nose_mouth"] < 0.1 * 0.7 * 5 / 22
 
 
@@ -140,7 +162,7 @@ def test_ears_are_withheld_around_a_jolt_and_the_face_during_a_whirl():
 
 def test_margins_are_short_and_a_frame_does_not_depend_on_the_stretch():
     confidence = np.where(np.arange(FRAMES) < 35, 1.0, np.nan)[:, None]
-    shapes = circling(DOG.jaw) + np.random.default_rng(0).normal(0, 0.002, (FRAMES, 46, 3))
+    shapes = circling(JAW) + np.random.default_rng(0).normal(0, 0.002, (FRAMES, 46, 3))
     tracks = filmed(shapes, yaw=15 * np.sin(3 * TIME), face_confidence=confidence)
     whole, part = (mien.frame_dynamics(tracks, **span) for span in ({}, {"start": 0.5, "end": 1.6}))
     assert np.flatnonzero(whole.query("region == 'face'")["E"].notna()).tolist() == [*range(1, 34)]
@@ -150,7 +172,7 @@ def test_margins_are_short_and_a_frame_does_not_depend_on_the_stretch():
 
 
 def test_long_recordings_leave_no_seam(monkeypatch):
-    tracks = filmed(circling(DOG.jaw), yaw=15 * np.sin(3 * TIME))
+    tracks = filmed(circling(JAW), yaw=15 * np.sin(3 * TIME))
     whole = mien.frame_dynamics(tracks)["E"]
     monkeypatch.setattr(expression, "CHUNK", 30)
     np.testing.assert_allclose(mien.frame_dynamics(tracks)["E"], whole, atol=0.003)

@@ -6,7 +6,7 @@ import pytest
 import mien
 from mien.simulate.heads import Placement, SolidHead
 from mien.simulate.portraits import Portrait
-from mien.simulate.scenes import SCENES, film
+from mien.simulate.scenes import SCENES, Scene, film
 
 DOG = mien.load_scheme("dog")
 HEAD = SolidHead.lifted(Portrait.averaged("corgi"))
@@ -25,6 +25,13 @@ def test_only_the_swinging_ear_counts(tmp_path, scene, limit):
     assert result["E_face"] < limit
     assert result["E_right_ear"] < swing / 4
     assert result["coverage_face"] > 0.6
+
+
+def test_e_is_withheld_where_compression_has_erased_small_movement(tmp_path):
+    film(tmp_path / "clip.mp4", HEAD, Scene(quality=40), BACKDROP, SWING[:16] / 3, "brow")
+    result = mien.dynamics(mien.detect(tmp_path / "clip.mp4")).iloc[0]
+    assert np.isnan(result["E_right_eye"])
+    assert result["reason_right_eye"] == result["reason_face"] == "too dark or compressed"
 
 
 def test_the_truth_is_where_the_picture_puts_it():

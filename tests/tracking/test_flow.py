@@ -51,13 +51,18 @@ def test_a_picture_with_no_texture_confirms_nothing():
     np.testing.assert_allclose(step, 0, atol=1e-3)
 
 
-@pytest.mark.parametrize("breed", ["beagle", "boston", "corgi"])
-def test_an_ears_swing_keeps_its_size(breed):
+def swing_found(breed):
     face, times = Portrait.averaged(breed), np.array([0, 0.04])
     motion = Motion(left_ear=0.08, hertz=3, pan=0, zoom=0, roll=0)
     step, _ = followed(*render_frames(face, motion, times, face.image.shape[1::-1]), face.points)
     truth = motion.face_at(times[1], face.points) - face.points
-    assert (step * truth).sum() / np.square(truth).sum() == pytest.approx(1, abs=0.06)
+    return (step * truth).sum() / np.square(truth).sum()
+
+
+def test_an_ears_swing_keeps_its_size():
+    shares = [swing_found(breed) for breed in ("beagle", "boston", "corgi")]
+    assert np.mean(shares) == pytest.approx(1, abs=0.04)
+    assert shares == pytest.approx([1] * 3, abs=0.12)  # each is a single step of seven points
 
 
 @pytest.mark.parametrize("closure", [0.0, 0.5, 0.9])
@@ -66,6 +71,13 @@ def test_lids_are_followed_both_ways(closure):
     true = (close_eyes(CORGI.points, DOG, closure) - CORGI.points)[pair]
     assert followed(CORGI.image, narrow)[0][pair] == pytest.approx(true, abs=0.7)
     assert followed(narrow, CORGI.image)[0][pair] == pytest.approx(-true, abs=0.7)
+
+
+def test_a_speck_before_an_eye_is_no_blink():
+    pair, specked = list(DOG.lids[0]), CORGI.image.copy()
+    place = (CORGI.points[pair].T @ (0.7, 0.3)).astype(int).tolist()
+    cv2.circle(specked, place, 6, (245,) * 3, -1, cv2.LINE_AA)
+    assert np.abs(followed(CORGI.image, specked)[0][pair]).max() < 0.02 * IOD
 
 
 def test_steadying_removes_jitter_keeps_confirmed_movement_and_loses_no_step():

@@ -19,7 +19,14 @@ from scipy.ndimage import convolve1d, maximum_filter1d, uniform_filter1d
 from mien.core.scheme import Scheme
 from mien.core.tracks import frame_rate, stride_for
 from mien.measure.head import Array, fit_head
-from mien.measure.series import MIN_CONFIDENCE, STEP, FaceSeries, joined_to_last, mean_present
+from mien.measure.series import (
+    FAINT_ERROR,
+    MIN_CONFIDENCE,
+    STEP,
+    FaceSeries,
+    joined_to_last,
+    mean_present,
+)
 
 Plane = NDArray[np.complexfloating]
 Flags = NDArray[np.bool_]
@@ -27,12 +34,15 @@ Reasons = NDArray[np.int8]
 
 MARGIN = 1  # frames left out on each side of a gap
 EDGE = 0.06  # IOD; a point nearer than this to the picture's edge is outside it
+LOOSE_EDGE = 0.15  # and so is all of a loose part, since networks fold a cut-off ear inward
+FAINT_SHARE, FAINT_SECONDS = 0.15, 1.0  # a patch may be too faint in this share of nearby steps
 CONFIRMED_DOUBT = 0.25  # share of the usual confidence that a point needs if pixels confirm it
 
 # A step's noise along one axis. It is made of its standard error, which matching underrates, and
 # of shares of the head's shift, its turn, the misfit of the stiller points, and the point's slip.
-LEAST_NOISE, BY_ERROR = 0.0002, 1.4
-BY_SHIFT, BY_TURN, BY_MISFIT, BY_SLIP = 0.01, 0.03, 1.0, 1.6
+LEAST_NOISE, BY_ERROR = 0.0002, 1.1
+BY_SHIFT, BY_TURN, BY_MISFIT, BY_SLIP = 0.01, 0.03, 1.3, 1.6
+LOOSE_BY_TURN = 0.05  # more of the turn for loose parts, whose depth changes most in it
 SLIP_SECONDS = 0.5
 BY_JITTER = 0.5  # stands for the standard error in other tracks; less than 1, since it cancels
 MOST_NOISE, MOST_JITTER = 0.012, 0.06  # of confirmed steps, and of any others
@@ -42,9 +52,8 @@ MOBILITY, LOOSENESS = 0.002, 0.02
 DEPTH_DOUBT, DEPTH_SECONDS = 0.2, 2.0  # a point's depth is known this well, and refitted this often
 NEARNESS, NEARNESS_DOUBT = 0.07, 0.07  # one over the camera's distance, which is refitted too
 DETECTION, SHARPNESS = 1.4, 4  # movement counts half at this multiple of the noise's variance
-# Still skin in a patch and video coding hold a match back to this share of the true movement.
-# Lids and the jaw are matched in ways of their own, and read true.
-MATCHED_SHARE = 0.9
+# A loose part's mean step needs the first multiple of that, and one point alone the second.
+TOGETHER, ALONE = 2.0, 16
 # A frozen face reads this multiple of what the rigid points read, and this share of the noise:
 # of all steps, and more of those beside unconfirmed ones.
 FLOOR_BY_RIGID, FLOOR_BY_NOISE, FLOOR_BY_UNCONFIRMED = 1.3, 0.005, 1.0
@@ -57,6 +66,7 @@ JOLT_BY_JITTER = 6  # jitter alone changes it by up to this multiple of itself
 # An unseen point borrows from those near it or its mirror image, if one is within reach.
 NEAR, REACH = 0.1, 0.3
 ENOUGH = 0.8  # share of a region's mobile points that must be seen or have such a stand-in
+_NEARBY = [0.1, 0.25, 0.3, 0.25, 0.1]  # the steps whose evidence is shared
 _INERTIA = np.diag([1, 1, 30]).astype(np.complex64)  # for steps with too few points to fit
 CHUNK, OVERLAP = 2048, 128  # frames; bounds memory on long recordings
 
@@ -76,6 +86,7 @@ class Why(IntEnum):
     HEAD_TURNING_TOO_FAST = 9
     FLUNG_BY_THE_HEAD = 10
     RIGID_POINTS_DISAGREE = 11
+    TOO_DARK_OR_COMPRESSED = 12
 
 
 REASONS = ("", *(why.name.lower().replace("_", " ") for why in list(Why)[1:]))
@@ -194,10 +205,7 @@ def _measure(
     noise = np.sqrt(variance + BY_SLIP**2 * (slip * lasting.conj()).real.clip(0))
     reason[seen & (noise > (MOST_NOISE if head.jitter is None else MOST_JITTER))] = Why.TOO_NOISY
     seen &= reason == 0
-    speed = _beyond_noise(np.where(seen, own, 0), noise)
-    if head.jitter is None:
-        exact = [*scheme.rigid, *scheme.jaw, *(point for pair in scheme.lids for point in pair)]
-        speed[:, np.setdiff1d(range(len(scheme.points)), exact)] /= MATCHED_SHARE
+    speed = _beyond_noise(np.where(seen, own, 0), noise, scheme)
     too_fast, flung = _upheavals(motion, frame_reason == 0, rate, head.jitter)
     unrest = speed[:, scheme.rigid].mean(1)
     # With confirmed steps and a depth for each point, only something else can move the skull's.
@@ -234,17 +242,29 @@ def _plane(xy: Array) -> Plane:
 
 
 def _point_reasons(series: FaceSeries, scale: Array, min_confidence: float) -> Reasons:
-    extras, edge = series.extras, EDGE * scale[:, None, None]
+    extras, size = series.extras, scale[:, None, None]
     least = min_confidence * (CONFIRMED_DOUBT if "slip" in extras else 1)
+    outside, near = series.outside(EDGE * size), series.outside(LOOSE_EDGE * size)
+    for members in (series.scheme.regions[name] for name in series.scheme.loose):
+        loose = np.setdiff1d(members, series.scheme.rigid)
+        outside[:, loose] = near[:, loose].any(1, keepdims=True)
     at_a_frame = {
-        Why.OUTSIDE_THE_PICTURE: series.outside(edge),
+        Why.OUTSIDE_THE_PICTURE: outside,
         Why.HIDDEN: series.hidden(),
         Why.DOUBTFUL_POINTS: extras["confidence"] < np.float32(least),
     }
     causes = {why: bad | np.roll(bad, 1, axis=0) for why, bad in at_a_frame.items()}
     if "slip" in extras:
+        causes[Why.TOO_DARK_OR_COMPRESSED] = _faint(extras["step_error"], frame_rate(series.time))
         causes[Why.NOT_CONFIRMED_BY_THE_PIXELS] = np.isnan(extras["step_error"])
     return np.select(list(causes.values()), list(causes)).astype(np.int8)
+
+
+def _faint(step_error: Array, rate: float) -> Flags:
+    """Whole stretches of too faint a patch: its contrast changes as it moves, and would select."""
+    faint = step_error >= FAINT_ERROR
+    share = _smoothed(faint.astype(np.float32), 2 * round(FAINT_SECONDS * rate) + 1)
+    return faint | (share > FAINT_SHARE)
 
 
 def _steps(series: FaceSeries, head: _Skull, seen: Flags) -> tuple[Plane, Array, Plane]:
@@ -281,8 +301,9 @@ def _without_the_head(
     The fit is robust, and starts from the rigid points alone.
     """
     face = face_points(scheme)
-    mobility = np.full(len(scheme.points), LOOSENESS, np.float32)
-    mobility[face], mobility[scheme.rigid] = MOBILITY, 0
+    loose = ~np.isin(range(len(scheme.points)), face)
+    mobility = np.where(loose, LOOSENESS, MOBILITY).astype(np.float32)
+    mobility[scheme.rigid] = 0
     prior = basis[..., 2].real.copy()
     depth_variance = np.full_like(prior, DEPTH_DOUBT**2)
     spread = variance + (20 * mobility) ** 2 + 0.003**2
@@ -310,6 +331,7 @@ def _without_the_head(
     misfit = np.take_along_axis(misfits, np.isfinite(misfits).sum(1, keepdims=True) // 4, 1)
     shared = np.hstack([BY_SHIFT * motion[:, 0], BY_TURN * turn, BY_MISFIT * misfit.clip(0, 1)])
     of_fit = ((basis @ inverse) * basis.conj()).real.sum(-1)
+    of_fit += loose * np.abs(LOOSE_BY_TURN * turn) ** 2
     return own, variance + of_fit + (np.abs(shared) ** 2).sum(1, keepdims=True), motion[..., 0]
 
 
@@ -343,13 +365,23 @@ def _nearness(rest: Plane, keystone: Plane, turn: Plane, unexplained: Array, rat
     return (NEARNESS + pull / (power + NEARNESS_DOUBT**-2)).clip(0)
 
 
-def _beyond_noise(own: Plane, noise: Array) -> Array:
+def _beyond_noise(own: Plane, noise: Array, scheme: Scheme) -> Array:
     """The length of each step that is no noise.
 
-    Jitter goes to and fro and so cancels over three steps, as real movement does not.
+    Jitter goes to and fro and so cancels over three steps, as real movement does not. A loose part
+    moves as a whole, so its mean step and its middling point decide for all its points.
     """
-    lasting = np.abs(convolve1d(own, [0.25, 0.5, 0.25], axis=0) * (1 / noise)) ** 2
-    odds = (convolve1d(lasting, [0.1, 0.25, 0.3, 0.25, 0.1], axis=0) / DETECTION) ** SHARPNESS
+    lasting = convolve1d(own, [0.25, 0.5, 0.25], axis=0) * (1 / noise)
+    evidence = convolve1d(np.abs(lasting) ** 2, _NEARBY, axis=0)
+    for members in (scheme.regions[name] for name in scheme.loose):
+        each, weight = evidence[:, members], 1 / noise[:, members]
+        mean = np.abs(np.vecdot(weight, lasting[:, members])) ** 2 / (
+            np.vecdot(weight, weight) + 1e-9
+        )
+        middling = np.sort(each)[:, -max(1, (len(members) - 1) // 2)]
+        whole = np.minimum(convolve1d(mean, _NEARBY) / TOGETHER, middling)
+        evidence[:, members] = np.maximum(whole[:, None], each / ALONE)
+    odds = (evidence / DETECTION) ** SHARPNESS
     return np.abs(own) * odds / (1 + odds)
 
 

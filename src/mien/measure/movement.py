@@ -17,6 +17,7 @@ from mien.measure.series import (
     STEP,
     FaceSeries,
     face_series,
+    joined_to_last,
     mean_present,
     pad_gaps,
     unbroken_runs,
@@ -57,7 +58,7 @@ class Movement:
             return self.expression.speed[:, list(self.series.scheme.regions).index(name[2:])]
         if not len(self.time):
             return np.full(len(time), np.nan)
-        ends_a_step = usable & np.r_[False, usable[:-1]]
+        ends_a_step = joined_to_last(usable, self.series.segment, time)
         return np.where(ends_a_step, np.interp(time, self.time, self.steps[name]), np.nan)
 
 

@@ -19,6 +19,7 @@ LEAST_IOD_SHARE = 0.1
 TURNED_VIEWS = (2, 3)  # half profile and profile
 LEAST_VISIBILITY = 0.5
 HIDDEN_WEIGHT = 0.3  # in the head's fit: a network's guess at a hidden point is fair
+FAINT_ERROR = 1000.0  # the `step_error` of a patch too faint for its video's compression
 _EXTRAS = ("confidence", "visibility", "view", "states", "slip", "step_error")
 
 

@@ -37,6 +37,7 @@ class Frame:
     to_stored: Matrix = field(default_factory=lambda: np.eye(3))  # upright pixels to planes[0]'s
     colour: Colour | None = None
     after_break: bool = False  # the stream itself changed just before this frame
+    quantiser: float = 0.0  # the coding's step in grey levels, if the decoder tells it
 
     @classmethod
     def from_rgb(cls, image: Image, *, index: int = 0, time: float = 0.0) -> "Frame":

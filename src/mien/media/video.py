@@ -20,6 +20,7 @@ import xarray as xr
 from mien.core.errors import InputError, UsageError
 from mien.core.files import atomic_path, check_file, is_image
 from mien.core.tracks import stride_for
+from mien.media.coding import DECODER_OPTIONS
 from mien.media.decoded import PictureGeometry
 from mien.media.frames import Frame, Image
 from mien.media.images import check_pixels, read_image
@@ -125,6 +126,7 @@ class Video(ExitStack):
             check_pixels(path, self._codec.width, self._codec.height)
             self.push(unless_usable.pop_all())
         self._codec.thread_type, self._codec.thread_count = "AUTO", threads
+        self._codec.options |= DECODER_OPTIONS
         self._bytes = self._packets = 0
         self._is_avi = container.format.name == "avi"
         self._read_timing(fps)

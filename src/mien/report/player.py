@@ -28,6 +28,8 @@ MEANINGS = {
     "head turning too fast": "the face's own movement cannot be told from such a turn",
     "flung by the head": "the ears swing by themselves when the head turns or jolts",
     "rigid points disagree": "points that are fixed to the skull seem to move, as under a hand",
+    "too dark or compressed": "the video's compression has erased small movements of fur this "
+    "faint; use the camera's own file, or more light",
 }
 
 

@@ -6,13 +6,13 @@ with errors of their own, so that nothing that mien assumes about a head is exac
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mien.core.scheme import load_scheme
+from mien.core.scheme import Scheme, load_scheme
 from mien.media.frames import Image
 from mien.media.windows import Points, window_around
 from mien.simulate.portraits import Portrait
@@ -50,6 +50,7 @@ class SolidHead:
     image: Image
     points: Points
     depth: Points
+    scheme: ClassVar[Scheme] = _DOG
 
     @classmethod
     def lifted(cls, portrait: Portrait, seed: int = 0) -> "SolidHead":

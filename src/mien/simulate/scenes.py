@@ -6,12 +6,12 @@ A `Scene` is all that happens but the face's own movement, so E should not notic
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import cv2
 import numpy as np
 
-from mien.core.scheme import load_scheme
+from mien.core.scheme import Scheme
 from mien.media.frames import Image
 from mien.media.video import write_video
 from mien.media.windows import Points
@@ -24,6 +24,8 @@ Effect = Callable[[Image, float], Image]  # from a picture and its time in secon
 
 class Head(Protocol):
     """What can be filmed: see `SolidHead`."""
+
+    scheme: ClassVar[Scheme]
 
     def picture(self, placement: Placement, part: str = "", amount: float = 0.0) -> Image: ...
 
@@ -157,17 +159,18 @@ def film(
     times = np.arange(len(amounts)) / FPS
     frames = _frames(head, scene, cv2.resize(backdrop, (SIDE, SIDE)), amounts, part)
     write_video(path, zip(times, frames, strict=True), fps=FPS, quality=scene.quality)
-    steps = np.full((len(times), len(head.landmarks(Placement()))), np.nan)
+    steps = np.full((len(times), len(head.scheme.points)), np.nan)
+    iod = head.scheme.iod(head.landmarks(Placement()))  # as pictured: perspective enlarges it
     for frame, placement in enumerate(map(scene.path, times[1:]), start=1):
         ends = (head.landmarks(placement, part, amounts[frame - back]) for back in (0, 1))
-        steps[frame] = 100 * np.linalg.norm(np.subtract(*ends), axis=1) / IOD
+        steps[frame] = 100 * np.linalg.norm(np.subtract(*ends), axis=1) / iod
     return steps
 
 
 def _frames(
     head: Head, scene: Scene, backdrop: Image, amounts: Points, part: str
 ) -> Iterator[Image]:
-    rng, right_eye = np.random.default_rng(0), load_scheme("dog").eye_corners[0]
+    rng, right_eye = np.random.default_rng(0), head.scheme.eye_corners[0]
     x, y = scene.cut_off * (head.landmarks(Placement())[right_eye] - (0.35 * IOD, 0.6 * IOD))
     grain = (scene.noise * rng.standard_normal((2 * SIDE, 2 * SIDE, 1))).round().repeat(3, axis=2)
     grain = grain.astype(np.int16)

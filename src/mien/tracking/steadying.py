@@ -8,6 +8,7 @@ movement passes at full size, which plain smoothing cannot offer.
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from mien.measure.series import FAINT_ERROR
 from mien.media.windows import Points
 
 MEMORY = 0.4  # seconds over which the network's jitter is averaged while steps are confirmed
@@ -30,7 +31,9 @@ def steady(time: Points, points: Points, steps: Points, errors: Points, iod: Poi
         part = np.s_[:, first : first + block]
         disagreement = steps[part][1:] - np.diff(points[part].astype(float), axis=0)
         distance = np.linalg.norm(disagreement, axis=-1) / size
-        doubt = (errors[part][1:] / size / VAGUE) ** 2 + (distance / FAR_APART) ** 4
+        # A faint patch loses small movement, but still steadies its point.
+        vagueness = np.where(errors[part][1:] == FAINT_ERROR, 1, errors[part][1:] / size / VAGUE)
+        doubt = vagueness**2 + (distance / FAR_APART) ** 4
         trust = np.nan_to_num(1 / (1 + doubt), nan=UNCONFIRMED_TRUST)
         points[part] += _corrections((MEMORY / np.diff(time))[:, None] ** 2 * trust, disagreement)
         steps[part][1:] -= np.diff(points[part], axis=0)

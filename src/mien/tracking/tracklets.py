@@ -46,7 +46,7 @@ class Tracklet:
     def add(self, frame: Frame, first_reading: Face, colours: Points, sighted: bool) -> None:
         """Record the next frame's reading, its flow from the last, and any other outputs."""
         face = self.model.refine(frame, first_reading)
-        seen = glimpse(face, self.model.scheme) if self.model.flow else None
+        seen = glimpse(face, self.model.scheme, frame.quantiser) if self.model.flow else None
         if seen is None or self._previous is None:
             step, error = np.zeros_like(face.points), np.full_like(face.confidence, np.nan)
         else:
