@@ -152,7 +152,9 @@ class FaceSeries:
     def point_weights(self) -> NDArray[np.floating]:
         """How much each (frame, point) counts in the head's fit."""
         seen = self.extras.get("visibility", np.ones(self.points.shape[:2], np.float32))
-        return HIDDEN_WEIGHT + (1 - HIDDEN_WEIGHT) * np.nan_to_num(seen, nan=1)
+        weights = HIDDEN_WEIGHT + (1 - HIDDEN_WEIGHT) * np.nan_to_num(seen, nan=1)
+        weights[:, self.scheme.sliding] = 0
+        return weights
 
 
 def face_series(tracks: xr.Dataset) -> list[FaceSeries]:
