@@ -78,25 +78,33 @@ def build_tracks(
     times = np.asarray(time, dtype=float)
     frames = np.arange(len(times)) if frame is None else np.asarray(frame, dtype=np.int64)
     tracks = xr.Dataset(signals, coords={"time": times, "frame": ("time", frames)})
+    # These are added at once, since each change of a dataset costs a millisecond.
+    added: dict[str, Any] = {}
+    coords: dict[str, list[str]] = {}
     if position is not None:
+        points, scores = _masked_points(position, confidence)
+        added["position"] = (POSITION_DIMS, points, {"units": "pixels"})
+        added["confidence"] = (("time", "keypoint", "individual"), scores)
         names = scheme.points if keypoints is None and scheme else keypoints
-        tracks = _with_points(tracks, position, confidence, list(names or []))
+        coords = {"space": ["x", "y"], "keypoint": list(names or [])}
     if face_confidence is None:
-        face_confidence = _implied_face_confidence(tracks, scheme)
+        face_confidence = _implied_face_confidence(tracks.assign(added), scheme)
     face = np.asarray(face_confidence, dtype=np.float32).clip(0, 1)
     if position is not None:
-        face = np.where(np.isfinite(tracks["position"].values).any((1, 2)), face, np.float32("nan"))
+        face = np.where(np.isfinite(points).any((1, 2)), face, np.float32("nan"))
     present = np.isfinite(face)
     if status is None:
         status = np.where(present, Status.FOUND, Status.NO_FACE)
     if segment is None:
         segment = np.cumsum(np.diff(present, axis=0, prepend=present[:1]), axis=0)
     meanings = [member.name.lower() for member in Status]
-    tracks["face_confidence"] = (FACE_DIMS, face)
-    tracks["status"] = (FACE_DIMS, np.asarray(status, dtype=np.int8), flags(meanings))
-    tracks["segment"] = (FACE_DIMS, np.asarray(segment, dtype=np.int32))
+    added["face_confidence"] = (FACE_DIMS, face)
+    added["status"] = (FACE_DIMS, np.asarray(status, dtype=np.int8), flags(meanings))
+    added["segment"] = (FACE_DIMS, np.asarray(segment, dtype=np.int32))
     labels = range(1, face.shape[1] + 1) if individuals is None else individuals
-    tracks = tracks.assign_coords(individual=[str(label) for label in labels])
+    tracks = tracks.assign(added).assign_coords(
+        coords | {"individual": [str(label) for label in labels]}
+    )
     tracks.attrs = {
         "format_version": FORMAT_VERSION,
         "ds_type": "poses",
@@ -112,9 +120,9 @@ def build_tracks(
     return tracks
 
 
-def _with_points(
-    tracks: xr.Dataset, position: ArrayLike, confidence: ArrayLike | None, names: list[str]
-) -> xr.Dataset:
+def _masked_points(
+    position: ArrayLike, confidence: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
     points = np.asarray(position, dtype=np.float32)
     missing: np.ndarray = ~np.asarray(np.isfinite(points).all(axis=1))
     if not np.isnan(points.swapaxes(0, 1)[:, missing]).all():
@@ -122,10 +130,7 @@ def _with_points(
     given = np.asarray(1.0 if confidence is None else confidence, np.float32)
     scores = np.where(missing, np.float32("nan"), given)
     scores.clip(0, 1, out=scores)
-    return tracks.assign(
-        position=(POSITION_DIMS, points, {"units": "pixels"}),
-        confidence=(("time", "keypoint", "individual"), scores),
-    ).assign_coords(space=["x", "y"], keypoint=names)
+    return points, scores
 
 
 def _implied_face_confidence(tracks: xr.Dataset, scheme: Scheme | None) -> NDArray[np.floating]:
@@ -164,8 +169,8 @@ def frame_rate(time: NDArray[np.floating]) -> float:
     """Typical frames a second, unmoved by gaps and by rounded timestamps; NaN for one frame."""
     if len(time) < 2:
         return np.nan
-    intervals = np.diff(time)
-    typical = np.quantile(intervals, 0.5, method="lower")
+    intervals, middle = np.diff(time), (len(time) - 2) // 2
+    typical = np.partition(intervals, middle)[middle]
     return round(float(1 / intervals[np.abs(intervals / typical - 1) < 0.25].mean()), 6)
 
 

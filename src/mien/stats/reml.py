@@ -116,7 +116,7 @@ class Solution:
         return self._scales[0] * (blocks.z[:, None] * among * blocks.z).sum((0, 1))
 
     def refitted(self, y: Array, noise: Array | None, *, roughly: bool = False) -> "Solution":
-        """The same model of other, similar values; `roughly` takes one step toward the optimum."""
+        """The same model of other, similar values; `roughly` takes one step, and gives no tests."""
         blocks = self._blocks.holding(y, noise)
         if (blocks.noise is None) != (self._blocks.noise is None):
             return _minimise(blocks)
@@ -408,7 +408,7 @@ def _descend(blocks: _Blocks, point: _Point, *, once: bool = False) -> _Point:
             return point
         step = -point.sizes * (vectors @ np.copysign(lengths, slopes))
         for share in 0.4 ** np.arange(12):
-            trial = _Point(blocks, point.parameters + share * step)
+            trial = _Point(blocks, point.parameters + share * step, alone=once)
             if trial.deviance <= point.deviance + 1e-11:
                 break
         else:
