@@ -56,7 +56,7 @@ def check_rate(rate: float) -> None:
 def check_one_recording(frames: NDArray[Any]) -> None:
     """Refuse frame numbers that start again, as they do where two files were pasted together."""
     starts = frames[np.r_[True, np.diff(frames) != 0]]
-    if len(np.unique(starts)) < len(starts):
+    if (np.diff(starts) < 0).any() and len(np.unique(starts)) < len(starts):
         back = np.flatnonzero(np.diff(frames) < 0)[0]
         step = f"from {frames[back]:g} to {frames[back + 1]:g}"
         raise InputError(f"its frames go back {step} and repeat; are two recordings joined?")
