@@ -88,14 +88,16 @@ def fit(cues, wanted):
         return (directions[..., None] * values[:, None, None]).reshape(len(values), 2, -1)
 
     offsets, by_form = np.zeros((68, 3)), np.zeros((OUTLINED, 3, form.shape[1]))
-    by_texture = np.zeros((TEXTURED, 2, len(spread)))
+    by_texture = np.zeros((len(TEXTURED), 2, len(spread)))
+    rows = {point: row for row, point in enumerate(TEXTURED.tolist())}
     loners = [(point,) for point in range(68) if not any(point in tie for tie in TIES)]
     for group in map(list, TIES + loners):
         point = group[0]
+        row = rows.get(point)
         # Off the jaw, a point keeps the mesh's depth, which these photos turn too little to better.
         parts = [(camera * (1, 1, point < OUTLINED), 1e-3)]
-        if point < TEXTURED:
-            standard = (textures[:, point] - mean_texture[point]) / spread
+        if row is not None:
+            standard = (textures[:, row] - mean_texture[row]) / spread
             parts.append((along(roll, standard), TEXTURE_PENALTY))
         if point < OUTLINED:
             parts.append((along(camera, (form - mean_form) @ axes.T), FORM_PENALTY))
@@ -103,8 +105,8 @@ def fit(cues, wanted):
         penalty = np.concatenate([np.full(part.shape[2], value) for part, value in parts])
         solved = least_distance(design, wanted[:, group].mean(1), penalty)
         offsets[group], of_texture, of_form = np.split(solved, [3, 3 + 2 * len(spread)])
-        if point < TEXTURED:
-            by_texture[point] = of_texture.reshape(2, -1) / spread
+        if row is not None:
+            by_texture[row] = of_texture.reshape(2, -1) / spread
         if point < OUTLINED:
             by_form[point] = of_form.reshape(3, -1) @ axes
     offsets[:OUTLINED] -= by_form @ mean_form
@@ -131,7 +133,7 @@ def mean_shape(network, shifts):
     for frame in map(frame_of, NEUTRAL):
         cues = read(network, frame, detector(frame, thorough=False)[0])[2]
         shape = MAPS.points(cues.frontal) + shifts.on_head(cues.frontal)
-        shape[:TEXTURED, :2] += shifts.by_looks(cues.textures)
+        shape[TEXTURED, :2] += shifts.by_looks(cues.textures)
         shape -= shape[list(SCHEME.eye_corners)].mean(0)
         shapes.append(shape / SCHEME.iod(shape))
     mean = np.mean(shapes, axis=0)

@@ -17,7 +17,7 @@ from mien.media.frames import Frame
 from mien.media.video import write_video
 from mien.models.human import downloads, mesh, yunet
 from mien.models.human.emotions import anchor_points, emotion_window
-from mien.models.human.points import PointCues
+from mien.models.human.points import TEXTURED, PointCues
 
 MEAN = np.loadtxt(Path(__file__).with_name("mean_mesh.txt"))
 MAPS, SCHEME = mesh.mesh_maps(), mien.load_scheme("human")
@@ -112,7 +112,9 @@ def test_the_68_points_are_the_schemes_face():
 
 def test_shifts_leave_the_gaps_between_lids_and_between_lips_as_the_mesh_has_them():
     rng = np.random.default_rng(0)
-    cues = PointCues(Rotation.random(rng=rng).as_matrix(), MEAN, rng.normal(size=(27, 192)))
+    cues = PointCues(
+        Rotation.random(rng=rng).as_matrix(), MEAN, rng.normal(size=(len(TEXTURED), 192))
+    )
     upper, lower = SHIFTS(cues)[np.transpose([*SCHEME.lids, (61, 67), (62, 66), (63, 65)])]
     np.testing.assert_allclose(upper, lower, atol=1e-9)
 

@@ -173,7 +173,7 @@ def point_cues(reading: MeshReading, window: Window, head: MeshHead, places: Poi
     """What shifts the 68 points from their `places` on the mesh."""
     maps = mesh_maps()
     centred = reading.mesh - maps.pose_weights @ reading.mesh[maps.pose_vertices]
-    textures = textures_at(reading.textures, window, places[:TEXTURED])
+    textures = textures_at(reading.textures, window, places[TEXTURED])
     return PointCues(head.rotation, centred @ (head.rotation / head.scale), textures)
 
 

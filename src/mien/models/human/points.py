@@ -1,8 +1,8 @@
 """From places on the mesh to where 300-W's labellers put the 68 points.
 
-Every point has a fixed offset on the head. The jaw also follows the face's outline, and jaw and
-brows follow what the mesh network saw there. Eyes, nose and lips move only as the mesh does, so
-they close as it does and keep the head's pose. recipes/human/points.py fits the weights.
+Every point has a fixed offset on the head. The jaw also follows the face's outline, and `TEXTURED`
+points follow what the mesh network saw there. The eyes, and the points of nostrils and lips that
+measures rest on, move only as the mesh does. recipes/human/points.py fits the weights.
 """
 
 import math
@@ -13,8 +13,9 @@ import numpy as np
 
 from mien.media.windows import Points
 
-# The first points of the 68: the jaw, then the jaw and brows.
-OUTLINED, TEXTURED = 17, 27
+OUTLINED = 17  # the first points, which are the jaw's
+# Jaw, brows and the bridge of the nose; the inner nostrils; the sides of the lips.
+TEXTURED = np.r_[:31, 32, 34, 49, 50, 52, 53, 55, 56, 58, 59]
 
 
 class PointCues(NamedTuple):
@@ -38,7 +39,7 @@ class PointShifts:
     def __call__(self, cues: PointCues) -> Points:
         """(point, xy) along the picture's axes."""
         shifts = self.on_head(cues.frontal) @ cues.rotation[:2].T
-        shifts[:TEXTURED] += self.by_looks(cues.textures) @ roll_of(cues.rotation).T
+        shifts[TEXTURED] += self.by_looks(cues.textures) @ roll_of(cues.rotation).T
         return shifts
 
     def on_head(self, frontal: Points) -> Points:
