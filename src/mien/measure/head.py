@@ -64,7 +64,7 @@ def rotation_angles(rotation: Array) -> Array:
 
 
 def fit_head(
-    points: Array, scheme: Scheme, weights: Array | None = None, shaping: ArrayLike | None = None
+    points: Array, scheme: Scheme, weights: Array | None = None, shaping: ArrayLike = ()
 ) -> HeadFit:
     """Fit (frame, point, xy) pixels; missing points are NaN, and `weights` are (frame, point).
 
