@@ -72,8 +72,8 @@ def test_edits_are_replayed_disclosed_and_checked(run, tmp_path):
         assert clips["E_face"][name] == pytest.approx(clean["E_face"][name], rel=0.1)
     assert clips.loc["c_x.nc", ["E_left_ear", "D_left_ear", "D_face"]].isna().all()
     assert clips["excluded"].tolist() == [""] * 7 + ["left out in review: barked at"]
-    without = study.tables["checks"].set_index("check").loc[UNEDITED]
-    assert without["p"].iloc[0] == pytest.approx(before["p"].iloc[0], rel=1e-3)
+    without = study.tables["checks"].query("outcome == 'E_face'").set_index("check").loc[UNEDITED]
+    assert without["p"] == pytest.approx(before["p"].iloc[0], rel=1e-3)
     page = study.report.read_text("utf-8")
     assert "by hand in 4 files (subjects picked: 1; clips left out: 1;" in page
     assert "1 of 4 were made with groups, conditions and file names hidden" in page

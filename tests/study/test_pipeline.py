@@ -194,7 +194,7 @@ def test_one_face_listed_twice_is_not_counted_twice(run):
 @pytest.mark.parametrize(
     ("subjects", "change", "why"),
     [
-        (2, lambda t: t.assign(group=t["subject"]), "has only one subject"),
+        (3, lambda t: t.assign(group=t["subject"]), "has only one subject"),
         (4, lambda t: t.assign(group=t["condition"]), "condition is confounded with group"),
     ],
 )
