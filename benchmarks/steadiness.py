@@ -80,6 +80,9 @@ def report(table):
     gains = planted.pivot_table("gain", "scene", "kind", "median", sort=False)
     print(gains.join(by_scene["leak"].agg(["median", "max"])).round(2).to_string())
     print(planted.groupby("kind")["gain"].describe().round(2).to_string())
+    given = planted.dropna(subset="gain")
+    near = given["gain"].between(0.85, 1.15).groupby(given["kind"])
+    print("within 15%:", near.agg(lambda flags: f"{flags.sum()} of {len(flags)}").to_dict())
     print(
         "ears:",
         planted.query("kind == 'ear'").groupby("upright")["gain"].median().round(2).to_dict(),

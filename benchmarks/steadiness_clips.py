@@ -91,6 +91,7 @@ def score_footage(names, folder):
         "median share": share.median(),
         "worst change": change.abs().max(),
         "within 10% or 0.05": ((change.abs() < 0.05) | (share.abs() < 0.1)).sum(),
+        "withheld": change.isna().sum(),
     }
     print(pd.DataFrame(summary).round(3).to_string())
 

@@ -134,6 +134,15 @@ def test_one_patch_needs_more_evidence_than_a_whole_ear():
     assert row(alone)["E_left_ear"] < 0.2 / 7
 
 
+def test_a_hanging_ear_does_not_move_the_cheek_beside_it():
+    shapes, cheek = circling(LEFT_EAR, 0.04), DOG.points.index("left_cheek")
+    shapes[:, cheek] = circling([cheek], 0.002)[:, cheek]
+    alone = row(confirmed(filmed(circling([cheek], 0.002))))["E_nose_mouth"]
+    shapes[:, LEFT_EAR[2:5], :2] += DOG.shape[cheek, :2] - DOG.shape[LEFT_EAR[3], :2] + (0.2, 0)
+    assert alone == pytest.approx(0.2 / 22, rel=0.2)
+    assert row(confirmed(filmed(shapes)))["E_nose_mouth"] < alone / 10
+
+
 def test_a_patch_that_is_often_too_faint_is_left_out_throughout():
     errors = by_point(LEFT_EAR, FAINT_ERROR, 0.03, frames=slice(0, None, 3))
     assert row(confirmed(filmed(circling(LEFT_EAR)), errors))["coverage_left_ear"] == 0

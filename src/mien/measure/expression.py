@@ -44,6 +44,7 @@ LEAST_NOISE, BY_ERROR = 0.0002, 1.1
 BY_SHIFT, BY_TURN, BY_MISFIT, BY_SLIP = 0.01, 0.03, 1.3, 1.6
 LOOSE_BY_TURN = 0.05  # more of the turn for loose parts, whose depth changes most in it
 SLIP_SECONDS = 0.5
+SPILL, SPILL_REACH = 0.3, 0.35  # this share of a loose part's step gets into patches this near
 BY_JITTER = 0.5  # stands for the standard error in other tracks; less than 1, since it cancels
 MOST_NOISE, MOST_JITTER = 0.012, 0.06  # of confirmed steps, and of any others
 
@@ -202,6 +203,7 @@ def _measure(
     own, variance, motion = _without_the_head(step, variance, _basis(series, head), scheme, rate)
     # Lasting movement that slips from where the network sees the point is of something before it.
     lasting = uniform_filter1d(np.where(seen, own, 0), round(SLIP_SECONDS * rate) | 1, axis=0)
+    variance += (np.abs(np.where(seen, own, 0)) @ _spill(head.shape, scheme)) ** 2
     noise = np.sqrt(variance + BY_SLIP**2 * (slip * lasting.conj()).real.clip(0))
     reason[seen & (noise > (MOST_NOISE if head.jitter is None else MOST_JITTER))] = Why.TOO_NOISY
     seen &= reason == 0
@@ -363,6 +365,13 @@ def _nearness(rest: Plane, keystone: Plane, turn: Plane, unexplained: Array, rat
         for values in (expected, found)
     )
     return (NEARNESS + pull / (power + NEARNESS_DOUBT**-2)).clip(0)
+
+
+def _spill(shape: Array, scheme: Scheme) -> Array:
+    """(from, to): how much of a loose point's step shows at a face's, as a hanging ear's does."""
+    flat, face = _plane(shape), np.isin(range(len(shape)), face_points(scheme))
+    nearness = np.exp(-((np.abs(flat[:, None] - flat) / SPILL_REACH) ** 2)) * np.outer(~face, face)
+    return SPILL * nearness / nearness.sum(0).clip(1)
 
 
 def _beyond_noise(own: Plane, noise: Array, scheme: Scheme) -> Array:

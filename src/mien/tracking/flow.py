@@ -48,7 +48,7 @@ MOST_STEEPNESS = 8.0  # times the patch's median, so that no single hard edge le
 # residual times the distance from the network's step is larger.
 WORST_MISFIT, LEAST_SHARE, WORST_DISPUTE = 0.85, 0.7, 1.4
 # In quantiser steps a pixel: the contrast that a patch needs, and that half of the patches need.
-FAINT_PATCH, FAINT_FACE = 0.07, 0.15
+FAINT_PATCH, FAINT_FACE = 0.1, 0.17
 CODING_ERROR = 0.015  # pixels, at a contrast of 1; a coder's errors last, so no residual shows them
 FINEST_QUANTISER = 4.0  # grey levels; a camera's own file, and all whose coding is unknown
 
@@ -76,7 +76,7 @@ _INERTIA = np.diag([1e-5, 1e-5, 1e-3, 1e-6]).astype(np.float32)
 # Fits a plane to each sample and its nearest ones: (sample, slope by x or y at a sample).
 _NEAREST = np.abs(_OFFSETS[:, None] - _OFFSETS) < 1.2 * PATCH_SPACING
 _PLANES = np.linalg.pinv(_NEAREST[..., None] * np.c_[_OFFSETS.real, _OFFSETS.imag, _WINDOW**0])
-_SLOPES = np.ascontiguousarray(_PLANES[:, :2].T.reshape(len(_OFFSETS), -1), np.float32)
+_SLOPES = np.ascontiguousarray(_PLANES[:, :2].T.reshape(len(_OFFSETS), -1).round(6), np.float32)
 
 
 class Glimpse(NamedTuple):
