@@ -55,7 +55,7 @@ def test_edits_are_replayed_disclosed_and_checked(run, tmp_path):
     clean = run(tracks, design).clips.set_index("file")
     tracks["a_x.nc"] = chewing(np.where(np.arange(60) < 20, 4, 0.3))
     tracks["b_x.nc"] = chewing(3, 0.35)
-    before = run(tracks, design).tables["checks"].set_index("check").loc[[MAIN]]
+    before = run(tracks, design).tables["checks"].set_index("check").loc[MAIN]
 
     face = {"time": 1.0, "x": 150.0, "y": 170.0}
     study = run(
@@ -72,7 +72,7 @@ def test_edits_are_replayed_disclosed_and_checked(run, tmp_path):
         assert clips["E_face"][name] == pytest.approx(clean["E_face"][name], rel=0.1)
     assert clips.loc["c_x.nc", ["E_left_ear", "D_left_ear", "D_face"]].isna().all()
     assert clips["excluded"].tolist() == [""] * 7 + ["left out in review: barked at"]
-    without = study.tables["checks"].query("outcome == 'E_face'").set_index("check").loc[[UNEDITED]]
+    without = study.tables["checks"].query("outcome == 'E_face'").set_index("check").loc[UNEDITED]
     assert without["p"] == pytest.approx(before["p"].iloc[0], rel=1e-3)
     page = study.report.read_text("utf-8")
     assert "by hand in 4 files (subjects picked: 1; clips left out: 1;" in page
