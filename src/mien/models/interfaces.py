@@ -74,6 +74,8 @@ class Model:
     refine: Callable[[Frame, Face], Face] = lambda frame, face: face
     appearance: Callable[[Frame, Face], Points] | None = None  # a vector that tells faces apart
     flow: bool = True  # if not, no step is confirmed: points are not steadied, and E is missing
+    # As a `mismatch`: how far off a window may be at no cost. If any, frames are read two at once.
+    slack: float = 0.0
     # A second reading by the landmarker: worth its time on a picture, which has no next frame.
     reread: Callable[[Frame, Face], Face] = lambda frame, face: face
 

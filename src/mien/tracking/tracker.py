@@ -17,6 +17,7 @@ from mien.media.frames import Frame
 from mien.media.windows import Points, Window, mismatch, overlap
 from mien.models.interfaces import Face, Model
 from mien.tracking import tuning
+from mien.tracking.ahead import ReadAhead
 from mien.tracking.appearance import colour_distance, colours_at_points, is_partly_covered
 from mien.tracking.swaps import cut_at_swaps
 from mien.tracking.tracklets import Tracklet
@@ -37,8 +38,12 @@ class _Followed:
 
 def track(frames: Iterable[Frame], model: Model) -> "Tracked":
     """Follow every face through the frames. The result does not depend on thread timing."""
+    readers = ThreadPoolExecutor(2)
+    if model.slack:
+        ahead = ReadAhead(model.landmarker, model.slack, readers)
+        frames, model = ahead.frames(frames), replace(model, landmarker=ahead)
     tracked, pending = Tracked(model), deque[Future[None]]()
-    with _without_helper_threads(), ThreadPoolExecutor(1) as recorder:
+    with _without_helper_threads(), readers, ThreadPoolExecutor(1) as recorder:
         for frame in frames:
             for one in tracked.step(frame):
                 seen = frame, one.face, one.colours, one.sighted == frame.time

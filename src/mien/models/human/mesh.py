@@ -191,6 +191,8 @@ def quality_cues(logit: float, head: MeshHead) -> Points:
 class MeshLandmarker:
     """With `mirrored`, each reading is averaged with that of the mirror image."""
 
+    slack = 0.04  # see `Model.slack`; the mesh then differs by less than its own jitter
+
     def __init__(self, task: Path, scheme: Scheme, *, mirrored: bool = False) -> None:
         self._maps, self._shifts, self._network = mesh_maps(), point_shifts(), MeshNetwork(task)
         self._mirrored, self._counterparts = mirrored, scheme.mirror
