@@ -94,6 +94,7 @@ def test_movement_is_compared_by_ratio_and_a_written_model_stays_linear(run):
     table = clips()
     study, means = run(table), table.pivot_table("E_face", "subject", "condition")
     assert study.findings[0].startswith("Facial movement (E) was higher in condition play than in")
+    assert "says little" not in study.findings[0]
     assert "but" not in study.findings[0] and "; ratio " in study.findings[0]
     ratio = np.exp(np.log(means["play"] / means["rest"]).mean())
     assert study.tables["contrasts"]["ratio"][0] == pytest.approx(ratio, rel=0.02)
@@ -191,6 +192,12 @@ def test_e_that_is_withheld_in_one_condition_is_said_first_and_d_is_qualified(ru
         "(D) was higher in condition play than in rest, though the clips also differ in coverage"
         in second
     )
+
+
+def test_a_ratio_to_less_than_a_frozen_face_is_not_taken_at_its_word(run):
+    table = clips()
+    table.loc[table["condition"] == "rest", "E_face"] *= 0.002
+    assert "so a ratio to rest says little." in run(table).findings[0]
 
 
 def test_an_outcome_that_lacks_one_cell_loses_only_its_own_interaction(run):

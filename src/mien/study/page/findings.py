@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from mien.measure.movement import RESOLUTION
 from mien.report import format_number as number
 from mien.report import p_equals
 from mien.stats.formula import term_name
@@ -152,6 +153,8 @@ def _statement(results: StudyResults, measure: Response, test: Any) -> tuple[str
     means = means.sort_values(ascending=False, kind="stable")
     levels = _listed([f"{level} {number(mean)}" for level, mean in means.items()])
     high, low = means.index[[0, -1]]
+    if clear and measure.name.startswith("E_") and means[low] < RESOLUTION:
+        statistic += f". A frozen face can read {RESOLUTION}, so a ratio to {low} says little"
     if len(pairs) == 1:
         claim = f"{what} did not clearly differ between {term} {high} and {low}"
         claim = f"{what} was higher in {term} {high} than in {low}" if clear else claim
