@@ -56,8 +56,9 @@ UPPER_LID_SHARE = 0.7
 # A squeeze must fit this many times better than none: if the network's lids stay, and if they
 # narrow by this many pixels.
 LEAST_GAINS, NARROWING = (2.2, 1.25), 1.5
-# Its residual may be this share of the eye's contrast, in those two cases; a speck leaves more.
-WORST_SQUEEZES = (0.3, 0.9)
+# As they narrow by these pixels, its residual may be these shares of the eye's contrast. A speck
+# leaves more, but so does a real blink that the network plainly sees.
+NARROWINGS, WORST_SQUEEZES = (0.75, 2.0, 3.0), (0.3, 0.6, 5.0)
 LEAST_GAP, EYE_RADIUS, LID_ERROR, STIRRED = 5.0, 12.0, 0.05, 0.5
 # In units of the open eye's gap, from the upper lid down.
 _DEPTHS, _COMPARED = np.linspace(-1.5, 2.5, 65), slice(18, 48)
@@ -306,7 +307,7 @@ def _follow_lids(
     now = _sample(after.light, places + drift[..., None]).mean(-2)
     misfit = _squeezed_misfit(np.stack([was[0], now[1]]), np.stack([now[0], was[1]]))
     gain = misfit[..., 0] / misfit.min(-1) / needed
-    worst = np.interp(narrowing, (NARROWING / 2, 2 * NARROWING), WORST_SQUEEZES)
+    worst = np.interp(narrowing, NARROWINGS, WORST_SQUEEZES)
     gain *= misfit.min(-1) < worst**2 * np.stack([was, now])[..., _COMPARED].var(-1).min(0)
     for eye in np.flatnonzero(gain.max(0) > 1):
         opens = gain[:, eye].argmax()
