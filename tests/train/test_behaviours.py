@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import xarray as xr
 
 import mien
 from mien.cli import main
@@ -76,3 +77,14 @@ def test_the_command_learns_from_a_boris_project(lab, capsys):
     assert (scores["coded"], scores["f1"]) == (4, 1) and scores["kappa"] > 0.8
     assert main(["events", str(lab / "tracks/bo.mp4.nc"), "--behaviours", str(lab / "m")]) == 0
     assert ",bark,,2,2.4," in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("more", "clips"), [("", 4), ("\ntwo.mp4,2,observed,0,8", 5)])
+def test_one_of_two_faces_is_learned_from_once_it_is_named_as_mien_names_it(lab, more, clips):
+    dogs = [acted_tracks(8), acted_tracks(8, gape=[(3, 3.4)]).assign_coords(individual=["2"])]
+    dogs[0] = dogs[0].assign_coords(individual=["1"])
+    mien.write(xr.concat(dogs, "individual", data_vars="minimal"), lab / "tracks/two.mp4.nc")
+    with (lab / "coding.csv").open("a") as file:
+        file.write(f"\ntwo.mp4,2,bark,3.2,{more}")
+    (scores,) = learn(lab, behaviours=["bark"]).scores.to_dict("records")
+    assert (scores["clips"], scores["f1"]) == (clips, 1)

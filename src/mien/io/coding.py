@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -142,6 +142,12 @@ def _refuse_second_coders(events: pd.DataFrame, origin: str) -> None:
             f'{origin}: observations "{before["observation"][row]}" and "{observation}" both code '
             f"{behaviour} in {file}; export each coder's observations to a file of their own"
         )
+
+
+def names_faces(events: pd.DataFrame, faces: Iterable[object]) -> bool:
+    """Whether one file's subjects are faces' numbers, as in mien's own exports."""
+    observed = events["subject"][events["behavior"] == OBSERVED].map(one_spelling)
+    return bool(observed.isin([one_spelling(str(face)) for face in faces]).any())
 
 
 def by_subject(events: pd.DataFrame) -> dict[str, pd.DataFrame]:

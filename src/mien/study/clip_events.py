@@ -25,7 +25,7 @@ from mien.core.events import (
     union,
     without,
 )
-from mien.io.coding import by_subject, read_coding
+from mien.io.coding import by_subject, names_faces, read_coding
 from mien.io.media_folder import one_spelling
 from mien.io.names import InputIndex, NotAmongInputs
 from mien.measure.series import MIN_CONFIDENCE, true_runs
@@ -208,7 +208,7 @@ class RecordingEvents:
             return None
         coded = by_subject(rows)
         faces = [one_spelling(str(name)) for name in self.sources.tracks["individual"].values]
-        by_face = rows["subject"][rows["behavior"] == OBSERVED].map(one_spelling).isin(faces).any()
+        by_face = names_faces(rows, faces)
         name = faces[index] if by_face else subject
         if name not in coded and len(coded) == 1 and not (self.is_shared or by_face):
             return rows

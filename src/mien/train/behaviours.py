@@ -23,9 +23,17 @@ from mien.behaviour.learned import FAMILY, classify, features_of, signals_of, st
 from mien.behaviour.sources import Sources
 from mien.core.classifiers import Arrays
 from mien.core.errors import InputError, UsageError, notice
-from mien.core.events import Coding, behaviour_key, behaviours_in, bouts_in, contains, union
+from mien.core.events import (
+    OBSERVED,
+    Coding,
+    behaviour_key,
+    behaviours_in,
+    bouts_in,
+    contains,
+    union,
+)
 from mien.core.files import atomic_path, write_text
-from mien.io.coding import by_subject, read_coding
+from mien.io.coding import by_subject, names_faces, read_coding
 from mien.io.names import InputIndex
 from mien.io.tables import raise_problems, write_csv
 from mien.measure.series import mean_present
@@ -160,15 +168,19 @@ def _read_clips(
     entry: Input, load: LoadOptions, rows: dict[str, pd.DataFrame], behaviours: list[str]
 ) -> list[_Clip]:
     subjects, clips = by_subject(rows[entry.name]), []
-    tracks = with_joins(load_tracks(entry, load), list(subjects) if len(subjects) > 1 else [""])
+    tracks = with_joins(load_tracks(entry, load), ["", *subjects])
+    by_face = len(subjects) > 1 or names_faces(rows[entry.name], tracks["individual"].values)
     sources = Sources(tracks)
     names = [name for name in sources.names if name.startswith(FAMILIES)]
     faces = [str(name).casefold() for name in tracks["individual"].values]
     slowed, whole = float(tracks.attrs.get("slowed", 1)), recording(sources.time, sources.rate)
     for subject, events in subjects.items():
-        choice = choose_subject(tracks, asked=subject if len(subjects) > 1 else "")
+        choice = choose_subject(tracks, asked=subject if by_face else "")
         if choice.doubt:
-            raise InputError(f"which of faces {', '.join(faces)} was coded is not clear")
+            raise InputError(
+                f"which of faces {', '.join(faces)} was coded is not clear; give its number as the "
+                f'subject, also in a row "{OBSERVED}"'
+            )
         index = choice.candidates[0]
         if sources.are_stills or not (names and sources.in_view()[:, index].any()):
             raise InputError("no face with signals to learn from was found; is --species right?")
@@ -176,7 +188,7 @@ def _read_clips(
         clips.append(
             _Clip(
                 # Faces' numbers within a file are nobody's names.
-                subject="" if len(subjects) > 1 else subject,
+                subject="" if by_face else subject,
                 file=entry.name,
                 scheme=sources.scheme.name if sources.scheme else "",
                 time=sources.time,
