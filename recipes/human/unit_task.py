@@ -98,8 +98,9 @@ def unit_task(network: UnitNetwork, sets: list[tuple[Faces, int]]) -> Task:
             total, views = faces.cues.shape[:2]
             rows, first = rng.integers(total, size=count), rng.integers(views, size=count)
             pair = np.c_[first, (first + rng.integers(1, views, count)) % views]
-            drawn.append([part[rows[:, None], pair].reshape(2 * count, -1) for part in faces])
-        return Faces(*(torch.from_numpy(np.vstack(p)).float() for p in zip(*drawn, strict=True)))
+            drawn.append([part[rows[:, None], pair] for part in faces])
+        batch = Faces(*map(np.concatenate, zip(*drawn, strict=True)))
+        return Faces(*(torch.from_numpy(part).flatten(0, 1).float() for part in batch))
 
     def loss(logits: Tensor, batch: Faces) -> dict[str, Tensor]:
         units, covers, votes = logits.split(OUTPUTS, 1)

@@ -1,6 +1,6 @@
 """Train the action units on unit_labels.csv: writes units.onnx and evidence.toml.
 
-About 12 minutes on one core; run it again to resume. It reads no face of the benchmark's splits.
+About 8 minutes on one core; run it again to resume. It reads no face of the benchmark's splits.
 """
 
 import json
@@ -17,7 +17,7 @@ from mien.train.export import export_onnx
 from mien.train.loop import fit
 from recipes.human.common import recipe_parser
 from recipes.human.ferplus import VOTES
-from recipes.human.unit_faces import ferplus, gather, read_labels, unlabelled
+from recipes.human.unit_faces import altered, ferplus, gather, read_labels, unlabelled
 from recipes.human.unit_task import (
     NAMES,
     OUTPUTS,
@@ -30,7 +30,7 @@ from recipes.human.unit_task import (
 )
 
 UNLABELLED = 7000
-BATCH, TEACHER_STEPS, STEPS = 48, 600, 1200
+BATCH, TEACHER_STEPS, STEPS = 48, 600, 1600
 LEAST_PRESENCE = 0.5
 # A unit is given if it reaches all of these in validation.
 FEWEST_PRESENT, LEAST_AUC, LEAST_F1 = 10, 0.9, 0.5
@@ -84,9 +84,8 @@ def taught(labelled: Faces, others: Faces, checkpoint: Path) -> Faces:
     units, covers, _ = read(teacher, with_votes(others).cues).mean(1).split(OUTPUTS, 1)
     covered = covers.sigmoid().numpy()[:, None].repeat(others.cues.shape[1], 1)
     is_read = np.isfinite(others.units) & (covered[..., PART_OF] < 0.5)
-    return others._replace(
-        units=np.where(is_read, gated(units).numpy()[:, None], np.nan), covered=covered
-    )
+    chances = np.where(is_read, gated(units).numpy()[:, None], np.nan)
+    return others._replace(units=chances, covered=np.full_like(covered, np.nan))
 
 
 class Deployed(nn.Module):
@@ -117,6 +116,12 @@ class Deployed(nn.Module):
             return total
 
         optimiser.step(loss)
+        # Chances of rare things fall short of a half, so one shift evens misses and false calls.
+        shifts, is_judged = torch.linspace(-1, 1, 41), (truth == 0) | (truth == 1)
+        with torch.no_grad():
+            called = [gated(self.slope * logits + self.offset + by) > 0.5 for by in shifts]
+            surplus = torch.stack([(each.float() - truth)[is_judged].sum() for each in called])
+            self.offset += shifts[surplus.abs().argmin()]
 
 
 def evidence(chances: np.ndarray, truth: np.ndarray, examples: int) -> tuple[bool, str]:
@@ -139,19 +144,21 @@ def main():
     parser.add_argument("lfpw", type=Path, help="LFPW's folder, which holds trainset")
     parser.add_argument("work", type=Path, help="a folder for cues and checkpoints")
     arguments = parser.parse_args()
+    torch.set_flush_denormal(True)
     (work := arguments.work).mkdir(parents=True, exist_ok=True)
     labels = read_labels()
     held_out = labels[labels.split == "validation"]
-    training, validation, others = (
+    training, changed, validation, others = (
         faces_of(table, views, arguments.lfpw, work)
         for table, views in (
             (labels[labels.split == "train"], 8),
+            (altered(labels[labels.split == "train"]), 2),
             (held_out, 4),
             (unlabelled(labels, UNLABELLED), 2),
         )
     )
     others = taught(training, others, work / "teacher.safetensors")
-    sets = [(training, BATCH), (others, BATCH)]
+    sets = [(training, BATCH), (others, BATCH), (changed, BATCH // 5)]
     final = Deployed(trained(sets, STEPS, work / "student.safetensors"))
     at_random = (held_out.draw != "picked").to_numpy()
     final.calibrate(validation.cues[at_random, :1], validation.units[at_random])

@@ -54,13 +54,22 @@ def test_grins_part_the_lips_and_do_not_press_them(human):
     units = mien.detect(human / "media/multi_face.jpg", species="human")["action_units"]
     grins = units.sel(unit="AU25") > 0.8
     assert grins.sum() == 4 and units.sel(unit="AU12").where(grins).min() > 0.7
+    assert units.sel(unit="AU43").isnull().sum() == 1  # behind dark glasses
     assert units.sel(unit="AU24").max() < 0.5
 
 
-def test_crying_knits_the_brows_and_is_no_smile(human):
+def test_crying_knits_the_brows_and_a_hand_withholds_the_mouth(human):
     tracks = mien.detect(human / "media/WolfgangLanger_Pexels.mp4", species="human", rate=2)
-    crying = tracks["action_units"].sel(time=slice(0.7, 2.3)).median(["time", "individual"])
-    assert crying.sel(unit="AU04") > 0.5 > crying.sel(unit="AU12")
+    units = tracks["action_units"].isel(individual=0).to_pandas()
+    assert units.loc[1.4:2.3, ["AU01", "AU04"]].median().min() > 0.5
+    assert units.loc[13:15, ["AU01", "AU04"]].max().max() < 0.5  # laughing
+    assert units.loc[4.4:5.1, "AU25"].isna().all() and units.loc[4.4:5.1, "AU04"].min() > 0.5
+
+
+def test_a_blink_within_a_smile_is_kept(human):
+    tracks = mien.detect(human / "media/single_face.mp4", species="human", emotion_model="off")
+    shut = tracks["action_units"].sel(unit="AU43").squeeze().to_pandas()
+    assert shut.loc[0.8:1.0].max() > 0.5 > shut.drop(shut.loc[0.8:1.0].index).max()
 
 
 @pytest.mark.parametrize("colour", [(20, 20, 20), (150, 190, 220), (205, 160, 140)])

@@ -21,12 +21,14 @@ LOWER_SITES = [
     *(129, 358, 205, 425, 61, 291, 212, 432, 39, 269, 181, 405, 204, 424),
 ]
 SITES = np.array(UPPER_SITES + LOWER_SITES)
-# From one vertex to another: across lids, between and under brows, across and around lips.
-SPANS = np.array([
-    (159, 145), (386, 374), (107, 336), (107, 133), (336, 362), (105, 33), (334, 263), (168, 2),
-    (13, 14), (82, 87), (312, 317), (61, 291), (0, 13), (14, 17), (61, 13), (291, 13), (2, 0),
-    (2, 152),
-])  # fmt: skip
+# From one vertex to another: across lids, between and under brows, down the nose; then the mouth.
+_SPANS = [
+    *((159, 145), (386, 374)),
+    *((107, 336), (107, 133), (336, 362), (105, 33), (334, 263), (168, 2)),
+    *((13, 14), (82, 87), (312, 317), (61, 291), (0, 13), (14, 17)),
+    *((61, 13), (291, 13), (2, 0), (2, 152)),
+]
+SPANS = np.array(_SPANS)
 
 
 def unit_cues(face: Face, blendshapes: np.ndarray) -> Points:
