@@ -54,6 +54,16 @@ def test_frames_are_missing_where_the_face_is_gone(human):
     xr.testing.assert_equal(tracks["emotions"].notnull().any(["emotion", "individual"]), seen)
 
 
+def test_blinks_of_one_or_two_frames_survive_steadying(human):
+    video = human / "media/WolfgangLanger_Pexels.mp4"
+    pictures = [frame.whole()[0] for frame in read_frames(video, indices=range(235, 300))]
+    tracks = detect(pictures, fps=24, unit_model="off", emotion_model="off")
+    opening = tracks["measures"].sel(measure="eye_opening").values.ravel()
+    shut = np.array([248, 288]) - 235
+    assert (opening[shut] < 0.5 * opening[shut - 3]).all()
+    assert (tracks["measures"].sel(measure="blink")[shut] == 1).all()
+
+
 def test_a_result_does_not_depend_on_other_files_or_threads(human):
     paths = [human / "media/single_face.jpg", human / "media/multi_face.jpg"]
     alone = [detect(path) for path in paths]
