@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mien.media.frames import Frame, Image
 from mien.media.windows import Points
@@ -68,7 +69,7 @@ def colour_distance(first: Points, second: Points) -> Points:
     return _colour_changes(first, second, exposure).mean(-1)
 
 
-def _colour_changes(first: Points, second: Points, exposure: Points) -> Points:
+def _colour_changes(first: Points, second: Points, exposure: ArrayLike) -> Points:
     gain = np.sqrt(np.clip(exposure, 0.8, 1.25))[..., None]
     difference = 2 * (first - second)
     difference[..., 0] = 0.5 * (first[:, 0] / gain - second[..., 0] * gain)

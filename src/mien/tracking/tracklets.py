@@ -35,7 +35,8 @@ class Tracklet:
         self.length = 0
         self._columns: dict[str, Points] = {}
         self._previous: Glimpse | None = None
-        self._points, self._leap = np.zeros(0), 0.0
+        self._points: Points = np.zeros(0)
+        self._leap = 0.0
         self.sightings: list[Sighting] = []
 
     @property
