@@ -91,7 +91,8 @@ def test_a_cover_withholds_the_units_behind_it(human, detect_pixels, colour, par
 
 
 def test_a_turned_head_at_rest_shows_no_unit(human):
-    table = pd.read_csv(human / "pointing04/labels.csv").query("abs(tilt) == 15 and abs(pan) == 45")
+    """This person smiles in some of the photos that look down."""
+    table = pd.read_csv(human / "pointing04/labels.csv").query("tilt in (0, 15) and abs(pan) == 45")
     for name in table["file"][table["file"].str.startswith("person07")]:
         units = mien.detect(human / "pointing04" / name, species="human")["action_units"]
         assert units.count() >= 13 and units.max() < 0.5
