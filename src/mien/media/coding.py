@@ -30,11 +30,11 @@ class Coarseness:
 def _mean_parameter(frame: av.VideoFrame) -> float | None:
     """The mean QP of the frame's blocks, from FFmpeg's AVVideoEncParams."""
     # `frame.side_data` would make a cycle, and the frame would wait for the garbage collector.
-    stored = SideDataContainer(frame).get("VIDEO_ENC_PARAMS")  # type: ignore[call-overload]
+    stored = SideDataContainer(frame).get("VIDEO_ENC_PARAMS")  # type: ignore[call-arg,call-overload]
     if stored is None:
         return None
     count, offset, size, kind, base = struct.unpack_from("INNii", stored)
     if kind != _H264 or not count:
         return None
-    changes = np.ndarray(count, np.int32, stored, offset + 16, (size,))
+    changes = np.ndarray(count, np.int32, stored, offset + 16, (size,))  # type: ignore[arg-type]
     return float(base + changes.mean() - 6 * (frame.format.components[0].bits - 8))
