@@ -43,7 +43,8 @@ CONFIRMED_DOUBT = 0.25  # share of the usual confidence that a point needs if pi
 LEAST_NOISE, BY_ERROR = 0.0002, 1.1
 BY_SHIFT, BY_TURN, BY_MISFIT, BY_SLIP = 0.01, 0.03, 1.3, 1.6
 LOOSE_BY_TURN = 0.05  # more of the turn for loose parts, whose depth changes most in it
-SLIP_SECONDS = 0.5
+SLIP_SECONDS, LOOSE_BY_SLIP = 0.5, 0.8
+TROUBLE = (0.01, 0.04)  # shares of unconfirmed steps: in a clear view, and with things passing
 SPILL, SPILL_REACH = 0.3, 0.35  # this share of a loose part's step gets into patches this near
 BY_JITTER = 0.5  # stands for the standard error in other tracks; less than 1, since it cancels
 MOST_NOISE, MOST_JITTER = 0.012, 0.06  # of confirmed steps, and of any others
@@ -53,8 +54,8 @@ MOBILITY, LOOSENESS = 0.002, 0.02
 DEPTH_DOUBT, DEPTH_SECONDS = 0.2, 2.0  # a point's depth is known this well, and refitted this often
 NEARNESS, NEARNESS_DOUBT = 0.07, 0.07  # one over the camera's distance, which is refitted too
 DETECTION, SHARPNESS = 1.4, 4  # movement counts half at this multiple of the noise's variance
-# A loose part's mean step needs the first multiple of that, and one point alone the second.
-TOGETHER, ALONE = 2.0, 16
+# Times that: what a loose part's mean step needs in those two views, and what one point needs.
+TOGETHER, ALONE = (1.2, 2.3), 16
 # A frozen face reads this multiple of what the rigid points read, and this share of the noise:
 # of all steps, and more of those beside unconfirmed ones.
 FLOOR_BY_RIGID, FLOOR_BY_NOISE, FLOOR_BY_UNCONFIRMED = 1.3, 0.005, 1.0
@@ -201,13 +202,14 @@ def _measure(
     seen = (reason == 0) & (frame_reason == 0)[:, None]
     step, variance, slip = _steps(series, head, seen)
     own, variance, motion = _without_the_head(step, variance, _basis(series, head), scheme, rate)
-    # Lasting movement that slips from where the network sees the point is of something before it.
-    lasting = uniform_filter1d(np.where(seen, own, 0), round(SLIP_SECONDS * rate) | 1, axis=0)
-    variance += (np.abs(np.where(seen, own, 0)) @ _spill(head.shape, scheme)) ** 2
-    noise = np.sqrt(variance + BY_SLIP**2 * (slip * lasting.conj()).real.clip(0))
+    face, unconfirmed = face_points(scheme), reason == Why.NOT_CONFIRMED_BY_THE_PIXELS
+    trouble = _smoothed(unconfirmed.mean(1, dtype=np.float32), round(rate) | 1)
+    own = np.where(seen, own, 0)
+    variance += (np.abs(own) @ _spill(head.shape, scheme)) ** 2
+    noise = np.sqrt(variance + _by_slip(own, slip, trouble, face, rate))
     reason[seen & (noise > (MOST_NOISE if head.jitter is None else MOST_JITTER))] = Why.TOO_NOISY
     seen &= reason == 0
-    speed = _beyond_noise(np.where(seen, own, 0), noise, scheme)
+    speed = _beyond_noise(np.where(seen, own, 0), noise, scheme, trouble)
     too_fast, flung = _upheavals(motion, frame_reason == 0, rate, head.jitter)
     unrest = speed[:, scheme.rigid].mean(1)
     # With confirmed steps and a depth for each point, only something else can move the skull's.
@@ -226,10 +228,8 @@ def _measure(
         )
         reasons.append(why)
         speeds.append(np.where(why == 0, value, np.nan))
-    face = face_points(scheme)
-    unconfirmed = (reason[:, face] == Why.NOT_CONFIRMED_BY_THE_PIXELS).mean(1)
     typical = mean_present(np.where(seen, noise, np.nan)[:, face], axis=1)
-    floor = (FLOOR_BY_NOISE + FLOOR_BY_UNCONFIRMED * unconfirmed) * typical
+    floor = (FLOOR_BY_NOISE + FLOOR_BY_UNCONFIRMED * unconfirmed[:, face].mean(1)) * typical
     floor += FLOOR_BY_RIGID * unrest
     return 100 * np.transpose(speeds), np.transpose(reasons), 100 * floor
 
@@ -367,6 +367,20 @@ def _nearness(rest: Plane, keystone: Plane, turn: Plane, unexplained: Array, rat
     return (NEARNESS + pull / (power + NEARNESS_DOUBT**-2)).clip(0)
 
 
+def _by_slip(own: Plane, slip: Plane, trouble: Array, face: list[int], rate: float) -> Array:
+    """Lasting movement that slips from where the network sees the point is of something before it.
+
+    But networks often miss an ear's slow swing, so that holds less for ears in an untroubled view.
+    """
+    lasting = uniform_filter1d(own, round(SLIP_SECONDS * rate) | 1, axis=0)
+    share = np.empty(own.shape, np.float32)
+    share[:], share[:, face] = (
+        np.interp(trouble, TROUBLE, (LOOSE_BY_SLIP, BY_SLIP))[:, None],
+        BY_SLIP,
+    )
+    return share**2 * (slip * lasting.conj()).real.clip(0)
+
+
 def _spill(shape: Array, scheme: Scheme) -> Array:
     """(from, to): how much of a loose point's step shows at a face's, as a hanging ear's does."""
     flat, face = _plane(shape), np.isin(range(len(shape)), face_points(scheme))
@@ -374,7 +388,7 @@ def _spill(shape: Array, scheme: Scheme) -> Array:
     return SPILL * nearness / nearness.sum(0).clip(1)
 
 
-def _beyond_noise(own: Plane, noise: Array, scheme: Scheme) -> Array:
+def _beyond_noise(own: Plane, noise: Array, scheme: Scheme, trouble: Array) -> Array:
     """The length of each step that is no noise.
 
     Jitter goes to and fro and so cancels over three steps, as real movement does not. A loose part
@@ -388,7 +402,9 @@ def _beyond_noise(own: Plane, noise: Array, scheme: Scheme) -> Array:
             np.vecdot(weight, weight) + 1e-9
         )
         middling = np.sort(each)[:, -max(1, (len(members) - 1) // 2)]
-        whole = np.minimum(convolve1d(mean, _NEARBY) / TOGETHER, middling)
+        whole = np.minimum(
+            convolve1d(mean, _NEARBY) / np.interp(trouble, TROUBLE, TOGETHER), middling
+        )
         evidence[:, members] = np.maximum(whole[:, None], each / ALONE)
     odds = (evidence / DETECTION) ** SHARPNESS
     return np.abs(own) * odds / (1 + odds)
