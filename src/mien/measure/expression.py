@@ -373,11 +373,8 @@ def _by_slip(own: Plane, slip: Plane, trouble: Array, face: list[int], rate: flo
     But networks often miss an ear's slow swing, so that holds less for ears in an untroubled view.
     """
     lasting = uniform_filter1d(own, round(SLIP_SECONDS * rate) | 1, axis=0)
-    share = np.empty(own.shape, np.float32)
-    share[:], share[:, face] = (
-        np.interp(trouble, TROUBLE, (LOOSE_BY_SLIP, BY_SLIP))[:, None],
-        BY_SLIP,
-    )
+    loose = np.interp(trouble, TROUBLE, (LOOSE_BY_SLIP, BY_SLIP)).astype(np.float32)
+    share = np.where(np.isin(range(own.shape[1]), face), BY_SLIP, loose[:, None])
     return share**2 * (slip * lasting.conj()).real.clip(0)
 
 
@@ -396,15 +393,14 @@ def _beyond_noise(own: Plane, noise: Array, scheme: Scheme, trouble: Array) -> A
     """
     lasting = convolve1d(own, [0.25, 0.5, 0.25], axis=0) * (1 / noise)
     evidence = convolve1d(np.abs(lasting) ** 2, _NEARBY, axis=0)
+    together = np.interp(trouble, TROUBLE, TOGETHER)
     for members in (scheme.regions[name] for name in scheme.loose):
         each, weight = evidence[:, members], 1 / noise[:, members]
         mean = np.abs(np.vecdot(weight, lasting[:, members])) ** 2 / (
             np.vecdot(weight, weight) + 1e-9
         )
         middling = np.sort(each)[:, -max(1, (len(members) - 1) // 2)]
-        whole = np.minimum(
-            convolve1d(mean, _NEARBY) / np.interp(trouble, TROUBLE, TOGETHER), middling
-        )
+        whole = np.minimum(convolve1d(mean, _NEARBY) / together, middling)
         evidence[:, members] = np.maximum(whole[:, None], each / ALONE)
     odds = (evidence / DETECTION) ** SHARPNESS
     return np.abs(own) * odds / (1 + odds)
