@@ -98,7 +98,7 @@ def test_tracks_without_states_give_what_geometry_supports():
     tracks = acted_tracks(20, **SCRIPT).drop_vars(["states", "view", "visibility"])
     with collecting_notices() as notes:
         events = mien.find_events(tracks)
-    assert set(events["behavior"]) <= {"blink", "head_tilt", "head_turn"}
+    assert set(events["behavior"]) == {"head_turn"}
     assert spans(events, "head_turn") == [[16, 18]]
     assert "mouth_open" in notes[0] and "present dog model" in notes[0]
     with pytest.raises(InputError, match=r"lick cannot be told without states\.tongue"):
@@ -184,7 +184,7 @@ def test_an_open_mouth_that_never_moves_is_no_pant():
 
 def test_what_is_often_wrong_is_found_only_on_request():
     found = set(mien.find_events(acted_tracks(20, **SCRIPT))["behavior"])
-    assert found == {"blink", "pant", "mouth_open", "head_tilt", "head_turn"}
+    assert found == {"blink", "lick", "pant", "mouth_open", "head_tilt", "head_turn"}
 
 
 def test_drawn_blinks_are_found_in_video(tmp_path):

@@ -100,7 +100,7 @@ def test_one_subjects_coding_is_not_given_to_another_in_the_same_video(run):
 def test_an_unproven_behaviour_is_said_to_be(run):
     tracks = {"rex.nc": acted_tracks(mouth_open=[(2, 4)], gape=[(2, 4)])}
     study = run(tracks, "file,subject\nrex,Rex", outcomes=["yawn_rate"])
-    assert study.clips["yawn_rate"].tolist() == [6] and "lick_rate" not in study.clips
+    assert study.clips["yawn_rate"].tolist() == [6] and "ears_back_rate" not in study.clips
     assert any("detection of yawn is unproven" in warning for warning in study.warnings)
 
 
