@@ -5,7 +5,7 @@ shape is adapted to each clip, since a muzzle of the wrong length turns a nod in
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,11 +48,21 @@ class Pose:
 
 @dataclass(frozen=True)
 class HeadFit:
-    """The pose, the (point, xyz) head, and (frame, point, xy) as seen from the front, in IOD."""
+    """The pose and the (point, xyz) head that were fitted to the points."""
 
     pose: Pose
     shape: Array
-    frontal: Array
+    points: Array
+
+    @cached_property
+    def frontal(self) -> Array:
+        """(frame, point, xy) as seen from the front, in IOD."""
+        frontal = np.empty(self.points.shape, np.float32)
+        for start in range(0, len(frontal), CHUNK_FRAMES):
+            rows = np.s_[start : start + CHUNK_FRAMES]
+            pose = Pose(self.pose.scale[rows], self.pose.rotation[rows], self.pose.shift[rows])
+            frontal[rows] = _unproject(self.points[rows].astype(float), pose, self.shape[:, 2])
+        return frontal
 
 
 def rotation_angles(rotation: Array) -> Array:
@@ -76,14 +86,13 @@ def fit_head(
     some = some[:: -(-len(some) // SHAPE_FRAMES)]
     sample, turns = points[some].astype(float), scheme.shape is not None
     shape = _adapted_shape(sample, weights[some], scheme) if turns else _flat_shape(sample, scheme)
-    poses, frontal = [], np.empty(points.shape, np.float32)
+    poses = []
     for start in range(0, len(points), CHUNK_FRAMES):
         rows = np.s_[start : start + CHUNK_FRAMES]
-        chunk = points[rows].astype(float)
-        pose = _fit_pose(chunk[:, scheme.rigid], weights[rows], shape[scheme.rigid], turns=turns)
+        chunk = points[rows, scheme.rigid].astype(float)
+        pose = _fit_pose(chunk, weights[rows], shape[scheme.rigid], turns=turns)
         poses.append((pose.scale, pose.rotation, pose.shift))
-        frontal[rows] = _unproject(chunk, pose, shape[:, 2])
-    return HeadFit(Pose(*map(np.concatenate, zip(*poses, strict=True))), shape, frontal)
+    return HeadFit(Pose(*map(np.concatenate, zip(*poses, strict=True))), shape, points)
 
 
 def _fit_pose(

@@ -151,8 +151,10 @@ class FaceSeries:
 
     def point_weights(self) -> NDArray[np.floating]:
         """How much each (frame, point) counts in the head's fit."""
-        seen = self.extras.get("visibility", np.ones(self.points.shape[:2], np.float32))
-        weights = HIDDEN_WEIGHT + (1 - HIDDEN_WEIGHT) * np.nan_to_num(seen, nan=1)
+        seen = self.extras.get("visibility", np.broadcast_to(np.float32(1), self.points.shape[:2]))
+        weights = np.fmin(seen, 1)  # a copy, in which NaN is 1; an hour's is changed in place
+        weights *= 1 - HIDDEN_WEIGHT
+        weights += HIDDEN_WEIGHT
         weights[:, self.scheme.sliding] = 0
         return weights
 
