@@ -1,30 +1,32 @@
 """How coarsely a video was coded, which decides what movement is left in its pixels."""
 
 import struct
+from contextlib import suppress
+from itertools import islice
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.sidedata.sidedata import SideDataContainer
 
-DECODER_OPTIONS = {"export_side_data": "venc_params"}
-FRAMES = 12  # averaged over, since each kind of frame has a quantiser of its own
-_H264 = 1  # FFmpeg's AVVideoEncParamsType
+FRAMES = 16  # averaged over, since each kind of frame has a quantiser of its own
+_WITHOUT_PIXELS = {"skip_loop_filter": "all", "skip_idct": "all"}
 
 
-class Coarseness:
-    """Call it with each decoded frame for the recent quantiser step, in grey levels of 0-255.
+def quantiser_of(container: InputContainer, stream: int) -> float:
+    """The mean quantiser step of an H.264 stream's first frames, in grey levels of 0-255; or 0.
 
-    Only H.264's decoder tells it; for other videos it stays 0.
+    The container must be a fresh one. A threaded decoder tells it before it is known.
     """
-
-    def __init__(self) -> None:
-        self._count, self._mean = 0, 0.0
-
-    def __call__(self, frame: av.VideoFrame) -> float:
-        if (parameter := _mean_parameter(frame)) is not None:
-            self._count = min(self._count + 1, FRAMES)
-            self._mean += (parameter - self._mean) / self._count
-        return 2 ** ((self._mean - 4) / 6) if self._count else 0.0
+    video, parameters = container.streams[stream], []
+    assert isinstance(video, av.VideoStream)
+    video.codec_context.options = {"export_side_data": "venc_params", **_WITHOUT_PIXELS}
+    video.codec_context.thread_count = 1
+    with suppress(av.FFmpegError):  # damage is the reader's to report
+        for frame in islice(container.decode(video), FRAMES):
+            parameters.append(_mean_parameter(frame))
+    known = [parameter for parameter in parameters if parameter is not None]
+    return float(2 ** ((np.mean(known) - 4) / 6)) if known else 0.0
 
 
 def _mean_parameter(frame: av.VideoFrame) -> float | None:
@@ -33,8 +35,6 @@ def _mean_parameter(frame: av.VideoFrame) -> float | None:
     stored = SideDataContainer(frame).get("VIDEO_ENC_PARAMS")  # type: ignore[call-arg,call-overload]
     if stored is None:
         return None
-    count, offset, size, kind, base = struct.unpack_from("INNii", stored)
-    if kind != _H264 or not count:
-        return None
+    count, offset, size, _, base = struct.unpack_from("INNii", stored)
     changes = np.ndarray(count, np.int32, stored, offset + 16, (size,))  # type: ignore[arg-type]
     return float(base + changes.mean() - 6 * (frame.format.components[0].bits - 8))

@@ -6,7 +6,6 @@ from functools import lru_cache
 import av
 import numpy as np
 
-from mien.media.coding import Coarseness
 from mien.media.frames import Colour, Frame, Image, Matrix
 
 _PLANAR_YUV = re.compile(r"yuv(j?)4\d\dp(?:(10|12)le)?")
@@ -25,7 +24,6 @@ class PictureGeometry:
         self.turn = _display_turn(first) @ np.diag([pixel_aspect, 1.0])
         self.width, self.height = map(round, np.abs(self.turn @ (first.width, first.height)))
         self._fit(first)
-        self._coarseness = Coarseness()
 
     def _fit(self, stored: av.VideoFrame) -> None:
         # A stream that changes size is fitted into the first picture, to keep one set of axes.
@@ -43,8 +41,7 @@ class PictureGeometry:
         if stored.interlaced_frame:
             # The two fields were taken at different moments; one alone is sharp.
             planes, mapping = tuple(plane[::2] for plane in planes), np.diag([1, 0.5, 1]) @ mapping
-        size, quantiser = (self.width, self.height), self._coarseness(stored)
-        return Frame(planes, *size, index, time, mapping, colour, after_break, quantiser)
+        return Frame(planes, self.width, self.height, index, time, mapping, colour, after_break)
 
 
 def _display_turn(frame: av.VideoFrame) -> Matrix:

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ import xarray as xr
 from mien.core.errors import InputError, UsageError
 from mien.core.files import atomic_path, check_file, is_image
 from mien.core.tracks import stride_for
-from mien.media.coding import DECODER_OPTIONS
+from mien.media.coding import quantiser_of
 from mien.media.decoded import PictureGeometry
 from mien.media.frames import Frame, Image
 from mien.media.images import check_pixels, read_image
@@ -126,7 +127,6 @@ class Video(ExitStack):
             check_pixels(path, self._codec.width, self._codec.height)
             self.push(unless_usable.pop_all())
         self._codec.thread_type, self._codec.thread_count = "AUTO", threads
-        self._codec.options |= DECODER_OPTIONS
         self._bytes = self._packets = 0
         self._is_avi = container.format.name == "avi"
         self._read_timing(fps)
@@ -189,9 +189,16 @@ class Video(ExitStack):
         except av.FFmpegError:
             yield None
 
+    def _quantiser(self) -> float:
+        """Only H.264's decoder tells it, and only tracking, which chooses no indices, needs it."""
+        if self._codec.name != "h264" or self._indices is not None:
+            return 0.0
+        with av.open(f"file:{self.path.resolve()}", **_OPENING) as again:
+            return quantiser_of(again, self._stream.index)
+
     def _chosen(self) -> Iterator[Frame]:
         clock, geometry = Clock(1 / self.fps, self.rate, self._zero), None
-        damaged = broken = False
+        damaged, broken, quantiser = False, False, self._quantiser()
         last = None if self._indices is None else max(self._indices, default=-1)
         for stored in self._decoded():
             if last is not None and clock.index >= last:
@@ -215,7 +222,8 @@ class Video(ExitStack):
             damaged, broken = damaged and not absent, broken or jumped
             due = clock.advance(time)
             if self._wanted(clock.index, due=due):
-                yield geometry.wrap(stored, clock.index, time, after_break=broken)
+                frame = geometry.wrap(stored, clock.index, time, after_break=broken)
+                yield replace(frame, quantiser=quantiser)
                 broken = False
         if geometry is None:
             raise InputError(f"{self.path}: no frame could be decoded")
