@@ -1,9 +1,9 @@
 """Run the TFLite networks in MediaPipe's `face_landmarker.task`."""
 
-import threading
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from queue import LifoQueue
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,29 @@ from mien.core.errors import require
 
 
 class LiteNetwork:
-    """One network on one thread. It gives its own first two outputs, then the `inner` tensors."""
+    """One network, a thread for each call. It gives its first two outputs, then `inner` tensors."""
 
     def __init__(self, task: Path, name: str, inner: Sequence[int] = ()) -> None:
         litert = require("ai_edge_litert.interpreter", extra="human")
         with zipfile.ZipFile(task) as archive:
             content = _rearranged(archive.read(f"{name}.tflite"), inner)
-        self._interpreter = litert.Interpreter(model_content=content, num_threads=1)
-        self._interpreter.allocate_tensors()
-        self._input = self._interpreter.tensor(self._interpreter.get_input_details()[0]["index"])
-        self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
-        # An interpreter has one set of buffers, and callers may share a model between threads.
-        self._lock = threading.Lock()
+        # An interpreter has one set of buffers, and two frames may be read at once.
+        self._idle: LifoQueue[Any] = LifoQueue()
+        for _ in range(2):
+            interpreter = litert.Interpreter(model_content=content, num_threads=1)
+            interpreter.allocate_tensors()
+            self._idle.put(interpreter)
+        self._input = interpreter.get_input_details()[0]["index"]
+        self._outputs = [output["index"] for output in interpreter.get_output_details()]
 
     def __call__(self, values: np.ndarray, scale: float = 1.0) -> list[np.ndarray]:
-        with self._lock:
-            np.multiply(values, np.float32(scale), out=self._input()[0])
-            self._interpreter.invoke()
-            return [self._interpreter.get_tensor(index) for index in self._outputs]
+        interpreter = self._idle.get()
+        try:
+            np.multiply(values, np.float32(scale), out=interpreter.tensor(self._input)()[0])
+            interpreter.invoke()
+            return [interpreter.get_tensor(index) for index in self._outputs]
+        finally:
+            self._idle.put(interpreter)
 
 
 def _rearranged(content: bytes, inner: Sequence[int]) -> bytes:
