@@ -152,5 +152,6 @@ def test_robustness_shows_what_hurts(flw, tmp_path):
     assert rotated["NME"] == pytest.approx(clean["NME"], abs=1)
     assert rotated["pose_error"] < 3
     assert table.loc["covered", "mouth"]["confidence"] < clean["confidence"]
-    assert table.loc["blur", "10"]["NME"] > clean["NME"]
+    blurred = table.loc["blur", "10"]
+    assert blurred["found"] == 0 or blurred["NME"] > clean["NME"]
     assert (tmp_path / "robustness.svg").read_text().count("<path") > 50

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from mien.batch.inputs import Input
-from mien.behaviour.definitions import Definition, Ethogram, load_ethogram
+from mien.behaviour.definitions import ALL, Definition, Ethogram, load_ethogram
 from mien.behaviour.detection import code_tracks, recording, usable_definitions
 from mien.behaviour.sources import Sources
 from mien.core.edits import Edit, revised
@@ -50,8 +50,9 @@ class Behaviours:
     notes: Sequence[str] = ()
 
     def keys(self, tracks: xr.Dataset) -> list[SignalKey]:
-        """The totals that such tracks would give."""
-        ways = [] if self.coded else usable_definitions(Sources(tracks), self.ethogram)[0]
+        """The totals that could be asked of such tracks, since naming one brings its behaviour."""
+        every = replace(self.ethogram, names=(ALL,))
+        ways = [] if self.coded else usable_definitions(Sources(tracks), every)[0]
         names = self.coded or [way.name for way in ways]
         return [key for name in names for key in self.keys_of(name, ways).values()]
 
