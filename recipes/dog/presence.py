@@ -58,7 +58,9 @@ def found_dogs(paths, every=1):
     clips = pd.read_csv(DATA / "dog_clips/SOURCES.tsv", sep="\t")
     for name in clips.query("kind != 'other species' and split == 'tune'")["file"][::every]:
         tracks = mien.detect(DATA / "dog_clips" / name, max_faces=1)
-        points = dict(zip(tracks["frame"].values, tracks["position"].values.T[0].T.mT, strict=True))
+        points = dict(
+            zip(tracks["frame"].values, tracks["position"].values[..., 0].mT, strict=True)
+        )
         for frame in read_frames(DATA / "dog_clips" / name, rate=4):
             if np.isfinite(face := points.get(frame.index, np.nan)).all():
                 filmed.append(compact_example(frame.whole()[0], face[None], model.scheme))

@@ -143,7 +143,11 @@ def _assemble(options: TrackingOptions, digest: str) -> Model:
     for describer in describers:
         signals |= describer.signals
     model = Model(name, digest, scheme, detector, landmarker, describe, signals, has_points)
-    model = replace(model, appearance=parts.get("appearance"), flow=has_flow)
-    model = replace(model, reread=getattr(landmarker, "reread", model.reread))
-    model = replace(model, slack=getattr(landmarker, "slack", model.slack))
-    return replace(model, refine=parts["refiner"].refine) if "refiner" in parts else model
+    return replace(
+        model,
+        refine=parts["refiner"].refine if "refiner" in parts else model.refine,
+        appearance=parts.get("appearance"),
+        flow=has_flow,
+        reread=getattr(landmarker, "reread", model.reread),
+        slack=getattr(landmarker, "slack", model.slack),
+    )
